@@ -124,6 +124,15 @@ export const clusterColumnOptions = {
   clusterLabelColumns: { type: 'list', description: 'Add a column for each of these labels of the clusters' },
 } as const;
 
+/** For commands that can answer from the hub's history. Pass the flags to `readMoment`. */
+export const pastOptions = {
+  at: {
+    type: 'string',
+    suggestions: ['5m', '15m', '1h'],
+    description: "Answer from the hub's history, as of a time such as 15m (ago) or 2027-01-02T10:00:00Z",
+  },
+} as const;
+
 /** The flags of `problems` and `find`, which read every namespace unless one is given. */
 export const scanOptions = {
   allNamespaces: { type: 'boolean', short: 'A', description: 'Read every namespace, which is the default' },

@@ -25,6 +25,8 @@ export interface Covered {
   details?: string;
   /** The next step for a user from whom every cluster is hidden, if a plain grant is not it. */
   howToAllow?: string;
+  /** The answer needs the hub's history, though it is not about one past moment. */
+  isOfHistory?: boolean;
   /** The findings decide even if no cluster answered, as for a wait that an outage has outlasted. */
   mayAllBeMissing?: boolean;
 }

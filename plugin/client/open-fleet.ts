@@ -9,6 +9,7 @@ import { readSelection } from '../cli/input.ts';
 import { narrowSelection, withoutPins } from './fleet/pins.ts';
 import type { ClusterList, SelectedFleet } from './fleet/selected-fleet.ts';
 import { honourPins } from './honour-pins.ts';
+import { readHubClock } from './hub/clock.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';
 import { HubTransport } from './hub/transport.ts';
@@ -23,6 +24,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     query: withoutPins(query),
     selection: narrowSelection(selection, query),
   });
+  let now: Promise<number> | undefined;
   return honourPins({
     namespace: plane.namespace,
     list: (query, onWaiting) => listFleet(plane, requestOf(query), onWaiting),
@@ -40,6 +42,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
       const asked = askHub<{ items: Remembered[] }>(plane, '/remembered');
       return (await asked.catch(ignoring('NotFound')))?.items ?? [];
     },
+    now: () => (now ??= readHubClock(plane)),
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     readOnly(cluster, moment) {

@@ -137,13 +137,14 @@ export async function settleNames<Query extends FleetQuery>(
     }))
     .filter(({ names }) => names.length > 0);
   if (targets.length === 0) return query;
-  const { namespace, timeoutMs, maxStaleMs, cached } = query;
+  const { namespace, timeoutMs, maxStaleMs, cached, at } = query;
   const probe = {
     targets,
     namespace,
     timeoutMs,
     maxStaleMs,
     cached,
+    at,
     table: false,
     detail: 'identity',
   } as const;

@@ -1,5 +1,7 @@
 import { useSecretsHint } from '../../shared/api/secrets-hints.ts';
+import { formatMoment } from '../../shared/base/moment.ts';
 import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
+import { isExact } from '../../shared/fleet/coverage.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/results.ts';
@@ -52,21 +54,22 @@ function describeAbsences(
   query: FleetQuery,
   { ignoreNotFound, isQuietWhenEmpty, checks }: AnswerOptions,
 ): Finding[] {
-  const fresh = usable.filter(({ coverage }) => coverage.state === 'fresh').length;
+  const fresh = usable.filter(({ coverage }) => isExact(coverage)).length;
   const stale = usable.length - fresh;
   const isWhole = fresh === clusters.length;
   const scope = [
     ...(fresh > 0 ? [`the ${countOf(fresh, 'cluster')} that ${isWhole ? 'you may read' : 'answered'}`] : []),
     ...(stale > 0 ? [`the last-known rows of ${countOf(stale, 'cluster')}`] : []),
   ].join(' or in ');
-  const doubt = stale > 0 ? 'may exist now' : 'may be in a missing one';
+  const mayExist = query.at === undefined ? 'may exist now' : 'may have existed by then';
+  const doubt = stale > 0 ? mayExist : 'may be in a missing one';
   const isEverywhere = (absence: Absence): boolean => absence.clusters.length === usable.length;
   const absences = findAbsences(clusters, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
   const findings = absences.flatMap((absence): Finding[] => {
-    if (absence.isPinned && !checks) return describePinnedAbsence(absence);
+    if (absence.isPinned && !checks) return describePinnedAbsence(absence, mayExist);
     // For a gate, an absent object is a result and no error.
     if (!isEverywhere(absence) || (checks && absence.isObject)) return describePartialAbsence(absence);
-    // Only fresh rows can confirm that something is absent, even with `--cached`.
+    // Last-known rows cannot confirm that something is absent, even with `--cached`.
     const message = isWhole
       ? `${absence.what} in ${hidden > 0 ? scope : 'any cluster'}; ${absence.next}`
       : `${absence.what} in ${scope}, but ${doubt}`;
@@ -80,7 +83,7 @@ function describeAbsences(
     usable.some(({ coverage }) => coverage.items > 0)
   )
     return findings;
-  const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
+  const message = `No resources found${inNamespace(usable, query)}${atMoment(query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
   return [{ kind: 'info', message }, ...findings];
 }
 
@@ -96,18 +99,19 @@ function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {
 
 function describePartialAbsence({ what, clusters }: Absence): Finding[] {
   const coverages = clusters.map(({ coverage }) => coverage);
-  return Object.entries({ fresh: '', stale: 'the last-known rows of ' }).flatMap(([wanted, where]) => {
-    const names = namesOf(coverages.filter(({ state }) => state === wanted));
+  return [true, false].flatMap((wanted) => {
+    const where = wanted ? '' : 'the last-known rows of ';
+    const names = namesOf(coverages.filter((coverage) => isExact(coverage) === wanted));
     return names ? { kind: 'note', message: `${what} in ${where}${names}` } : [];
   });
 }
 
-function describePinnedAbsence({ what, next, clusters }: Absence): Finding[] {
-  return clusters.flatMap(({ coverage: { name, state } }): Finding[] =>
-    state === 'fresh'
+function describePinnedAbsence({ what, next, clusters }: Absence, mayExist: string): Finding[] {
+  return clusters.flatMap(({ coverage, coverage: { name } }): Finding[] =>
+    isExact(coverage)
       ? [{ kind: 'error', message: `${what} in ${name}; ${next}` }]
       : [
-          { kind: 'warning', message: `${what} in the last-known rows of ${name}, but may exist now` },
+          { kind: 'warning', message: `${what} in the last-known rows of ${name}, but ${mayExist}` },
           { kind: 'unproven' },
         ],
   );
@@ -126,8 +130,8 @@ function findAbsences(clusters: ClusterAnswer[], query: FleetQuery): Absence[] {
       ];
     }
     return names.map((name) => ({
-      what: `${resource} "${name}" was not found${inNamespace(usable, query, target)}`,
-      next: `see what there is with: kubectl fed get ${resource} -A`,
+      what: `${resource} "${name}" was not found${inNamespace(usable, query, target)}${atMoment(query)}`,
+      next: `see what there is with: kubectl fed get ${resource} -A${query.at === undefined ? '' : ` --at ${formatMoment(query.at)}`}`,
       isObject: true,
       isPinned: pins?.has(name),
       clusters: usable
@@ -138,6 +142,10 @@ function findAbsences(clusters: ClusterAnswer[], query: FleetQuery): Absence[] {
     }));
   });
   return absences.filter(({ clusters }) => clusters.length > 0);
+}
+
+function atMoment({ at }: FleetQuery): string {
+  return at === undefined ? '' : ` at ${formatMoment(at)}`;
 }
 
 function inNamespace(usable: ClusterAnswer[], { namespace }: FleetQuery, target?: number): string {

@@ -3,9 +3,9 @@
  * Those lines follow the output, so that the coverage stays visible below a long table.
  */
 import { FedError } from '../../shared/base/errors.ts';
-import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { type ClusterCoverage, isAsAsked, isExact } from '../../shared/fleet/coverage.ts';
 import { type Covered, type Finding, type Outcome, report } from '../cli/results.ts';
-import { describeOutages } from './coverage.ts';
+import { describeOutages, momentOf } from './coverage.ts';
 import { countOf } from './text.ts';
 
 const exitCode = { ok: 0, failed: 1, usage: 2, partial: 3, checkFailed: 4, interrupted: 130 } as const;
@@ -32,9 +32,8 @@ export function conclude({ coverage, findings = [] }: Outcome): Conclusion {
 
   const { clusters } = covered;
   const has = (wanted: Finding['kind']): boolean => findings.some(({ kind }) => kind === wanted);
-  // Stale rows do not make the answer partial if the user asked for them with `--cached`.
-  const isPartial =
-    clusters.some(({ state }) => state !== 'fresh') && clusters.some(({ reason }) => reason !== 'Cached');
+  // Stale rows do not make the answer partial if the user asked for them with `--cached` or `--at`.
+  const isPartial = clusters.some(({ state }) => state !== 'fresh') && !clusters.every(isAsAsked);
   const linesOf = (...kinds: Finding['kind'][]): string[] =>
     findings.flatMap(({ kind, message }) =>
       message && kinds.includes(kind) ? prefixes[kind] + message : [],
@@ -88,13 +87,17 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     const line = `error: every cluster refused the query: ${clusters[0]?.message}; see: kubectl fed get --help`;
     return { lines: [line], code: exitCode.usage };
   }
-  const [, verdict] = commonCauses.find(([reason]) => allAre(reason)) ?? [];
+  const isPast = covered.isOfHistory ?? momentOf(clusters) !== undefined;
+  const causes = commonCauses.filter(([reason]) => !isPast || reason !== 'NotRemembered');
+  const [, verdict] = causes.find(([reason]) => allAre(reason)) ?? [];
   const refusing = clusters.filter(({ reason }) => reason === 'Forbidden').length;
   const what =
     refusing > 0
       ? `the read is forbidden in ${countOf(refusing, 'cluster')}, and the others are missing`
       : 'every selected cluster is missing';
-  const otherwise = `${what}; see their health with kubectl fed clusters, repeating any --contexts`;
+  const otherwise = isPast
+    ? "the hub's history cannot answer this for any selected cluster; the warnings above say why"
+    : `${what}; see their health with kubectl fed clusters, repeating any --contexts`;
   return { lines: [...describeCoverage(covered), `error: ${verdict ?? otherwise}`], code: exitCode.failed };
 }
 
@@ -112,17 +115,25 @@ const commonCauses: [reason: ClusterCoverage['reason'], verdict: string][] = [
 ];
 
 function describeCoverage({ clusters, hidden, action, details }: Covered): string[] {
-  const lines = describeOutages(clusters, details);
+  const moment = momentOf(clusters);
+  const lines = [
+    ...(moment ? [`note: this is the hub's record of ${moment}, and not the present state`] : []),
+    ...describeOutages(clusters, details),
+  ];
   const which = action === 'see' ? 'that you may not see' : `in which you may not ${action} this`;
   return hidden > 0 ? [...lines, `note: left out ${countOf(hidden, 'cluster')} ${which}`] : lines;
 }
 
 function describeShares({ clusters }: Covered): string {
-  const count = (wanted: ClusterCoverage['state']): number =>
-    clusters.filter(({ state }) => state === wanted).length;
-  const [fresh, stale, missing] = [count('fresh'), count('stale'), count('missing')];
-  if (stale === 0) return `the answer is partial: it covers ${fresh} of ${clusters.length} clusters`;
-  const shares = Object.entries({ fresh, stale, missing })
+  const behind = clusters.filter((cluster) => !isExact(cluster));
+  const exact = clusters.length - behind.length;
+  const stale = behind.filter(({ state }) => state === 'stale').length;
+  if (stale === 0) return `the answer is partial: it covers ${exact} of ${clusters.length} clusters`;
+  const shares = Object.entries({
+    [momentOf(clusters) ? 'observed' : 'fresh']: exact,
+    stale,
+    missing: behind.length - stale,
+  })
     .filter(([, share]) => share > 0)
     .map(([state, share], index) => (index === 0 ? countOf(share, `${state} cluster`) : `${share} ${state}`));
   return `the answer is partial: ${shares.join(', ')}`;

@@ -37,10 +37,17 @@ export interface TextRow {
   key: SortKey;
 }
 
+/** What sets a cluster's rows apart from live ones. */
+export interface Marks {
+  /** The time of rows from the hub's history. */
+  asOf?: string;
+  staleAge?: string;
+}
+
 interface TableLayout {
   headers: string[];
-  /** `staleAge` goes last, so that the other fields keep their positions for scripts. */
-  cellsOf(row: TextRow, staleAge?: string): string[];
+  /** The marks go last, so that the other fields keep their positions for scripts. */
+  cellsOf(row: TextRow, marks?: Marks): string[];
 }
 
 /** Fills a column that this row's cluster does not print. A blank would pass for an empty value. */
@@ -77,7 +84,7 @@ export function toTextRows(
 }
 
 /** Chooses the columns for rows from these sources, whose clusters may print different ones. */
-export function layOutTable(sources: Source[], options: TableOptions, withStale: boolean): TableLayout {
+export function layOutTable(sources: Source[], options: TableOptions, marks: Marks[] = []): TableLayout {
   const { wide = false, objectColumns = [], allNamespaces, isCustom } = options;
   const merged = mergeColumns(
     sources.map(({ columns }) => columns),
@@ -99,12 +106,14 @@ export function layOutTable(sources: Source[], options: TableOptions, withStale:
       ...(options.clusterColumns?.headers ?? []),
       ...(withNamespace ? ['NAMESPACE'] : []),
       ...[...merged, ...objectColumns].map(({ header }) => formatCell(header)),
-      ...(withStale ? ['STALE'] : []),
+      ...(marks.some(({ asOf }) => asOf) ? ['AS-OF'] : []),
+      ...(marks.some(({ staleAge }) => staleAge) ? ['STALE'] : []),
     ],
-    cellsOf({ source, namespace, cells }, staleAge) {
+    cellsOf({ source, namespace, cells }, { asOf, staleAge } = {}) {
       const row = withNamespace ? [...source.cluster, namespace] : [...source.cluster];
       for (const index of indexes.get(source) ?? [])
         row.push(index === undefined ? noSuchColumn : (cells[index] ?? ''));
+      if (asOf) row.push(asOf);
       if (staleAge) row.push(staleAge);
       return row;
     },

@@ -38,11 +38,27 @@ const effective = {
 };
 
 export function compareCopies(copies: Copy[]): FieldDifference[] {
-  const objects = copies.map(({ object }) => object);
+  return compareContents(
+    copies.map(({ object }) => object),
+    copies.map(contentOf),
+  );
+}
+
+/** Within one object's life, a new value is a change even if a server picked it, as with a node port or a pod's node. */
+export function compareOverTime(before: Manifest, after: Manifest): FieldDifference[] {
+  const isOneObject = before.metadata.uid === after.metadata.uid;
+  const contents = [before, after].map((object) => ({
+    ...contentOf({ object, isRemembered: true }),
+    ...(isOneObject && isRecord(object.spec) && { spec: withoutNullTimes(object.spec) }),
+  }));
+  return compareContents([before, after], contents);
+}
+
+function compareContents(objects: Manifest[], contents: object[]): FieldDifference[] {
   const isBuiltIn = objects.every((object) => !groupOfLive(object).includes('.'));
   const hasSecret = objects.some((object) => groupKindOfLive(object) === 'Secret.');
   const isUnordered = (path: Step[]): boolean => isBuiltIn && unorderedLists.includes(path.at(-1) ?? '');
-  return compareFields(copies.map(contentOf), isUnordered).flatMap((difference) => {
+  return compareFields(contents, isUnordered).flatMap((difference) => {
     const values =
       hasSecret && !isPublic(difference.path) ? mask(difference.values) : withAllocated(difference, objects);
     return new Set(values.map(fingerprintOf)).size > 1 ? { ...difference, values } : [];

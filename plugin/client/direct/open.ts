@@ -70,6 +70,7 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     labels: async () =>
       refuse('--cluster-label-columns does not go with --contexts: contexts have no labels'),
     remembered: async () => [],
+    now: async () => refuse('--contexts uses no hub, and only a hub keeps history'),
     async get(cluster, request) {
       return contextNamed(cluster).reader(timeoutMs, request.signal).api.request(request);
     },

@@ -29,6 +29,8 @@ export interface SelectedFleet extends AsyncDisposable {
   labels(): Promise<Map<string, Labels | undefined>>;
   /** The kinds that the hub is set to remember. There are none without a hub, or if it is too old to say. */
   remembered(): Promise<Remembered[]>;
+  /** The time on the hub's clock, which dates its history. It is read once, so that a command means one moment. */
+  now(): Promise<number>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
   /** How another program reads one cluster's API with the user's login. Only a hub has any moment but `now`. */

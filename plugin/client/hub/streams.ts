@@ -10,6 +10,7 @@ import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
+import { keepsNoHistory } from './clock.ts';
 import { type ControlPlane, explainFailure, maxRefusals } from './control-plane.ts';
 import { FellBehind, readAhead } from './read-ahead.ts';
 import { HubTransport } from './transport.ts';
@@ -29,9 +30,13 @@ export async function listFleet(
   const hub = new HubTransport({ ...plane, timeoutMs: Math.max(plane.timeoutMs, 2 * waitingEveryMs) }, clock);
   using scope = new Scope();
   try {
-    return await hub.read(recordsRequest('/list', request, scope.signal), (response) =>
+    const answer = await hub.read(recordsRequest('/list', request, scope.signal), (response) =>
       collectAnswer(recordsOf<FleetEvent>(plane, response), onWaiting),
     );
+    // A replica of 0.1.0 ignores `at`, and answers with live rows.
+    if (request.query.at !== undefined && answer.clusters.some(({ coverage }) => !coverage.at))
+      throw keepsNoHistory();
+    return answer;
   } catch (error) {
     throw await explainFailure(plane, error);
   }

@@ -1,6 +1,7 @@
 import {
   type CommandSpec,
   type Flags,
+  pastOptions,
   rowOptions,
   selectionOptions,
   targetOperands,
@@ -15,6 +16,7 @@ const options = {
     type: 'string',
     description: 'How old last-known data may be: 24h unless set, 0 for live data only',
   },
+  ...pastOptions,
   ...selectionOptions,
   timeout: rowOptions.timeout,
 } as const;
@@ -30,6 +32,7 @@ export const describeCommand = {
   examples: [
     ['describe deploy web -n shop', 'One Deployment, wherever it is'],
     ['describe pod web@eu-1 -n shop', 'In one cluster, the pod web, or those whose names start so'],
+    ['describe pod web-0 -n shop --at 15m', 'As it was 15 minutes ago, with the events of that time'],
     ['describe pods -l app=web -A --show-events=false', 'By label, without their events'],
   ],
 } satisfies CommandSpec;

@@ -2,7 +2,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { Moment } from '../../../shared/api/read-only-path.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { errorCodes, FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type ClusterCoverage, missingCluster, reasonOf } from '../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
@@ -40,6 +40,8 @@ interface Job {
   coverage: ClusterCoverage;
   subjects: Subject[];
   maxStaleMs: number;
+  /** The past moment to describe. */
+  at?: number;
   run: (moment: Moment) => Promise<Described>;
 }
 
@@ -58,6 +60,10 @@ export async function describeCluster(job: Job): Promise<Description> {
       },
     };
   };
+  if (job.at !== undefined) {
+    const past = await describeLastKnown(job, coverage).catch(asFault);
+    return past instanceof FedError ? missing(past) : past;
+  }
   let { reason, message } = coverage;
   if (coverage.state === 'fresh') {
     const live = await describeLive(job).catch(asFault);
@@ -93,16 +99,25 @@ async function describeLive({ coverage, subjects, run }: Job): Promise<Descripti
 }
 
 async function describeLastKnown(
-  { coverage, subjects, maxStaleMs, run }: Job,
-  why: Pick<ClusterCoverage, 'reason' | 'message'>,
+  { coverage, subjects, maxStaleMs, at, run }: Job,
+  { reason, message }: Pick<ClusterCoverage, 'reason' | 'message'>,
 ): Promise<Description> {
-  const described = await run('last-known');
+  const described = await run(at ?? 'last-known');
   checkUsable(described);
   const { text, warnings, recalls, reads, wasCut } = described;
   const [oldest] = recalls.toSorted((a, b) => b.ageSeconds - a.ageSeconds);
   if (!oldest || wasCut) throw new FedError('APIError', "the hub's answer was incomplete");
   const { asOf, ageSeconds } = oldest;
-  if (ageSeconds * 1000 > maxStaleMs)
+  // Related objects are in lists of their own, of which one may have had a gap at the moment.
+  const gapped = recalls.find(({ gap }) => gap);
+  const why =
+    gapped && reason === 'Past'
+      ? {
+          reason: reasonOf({ code: errorCodes.find((code) => code === gapped.gap) ?? 'Unobserved' }),
+          message: `the hub was not following its ${gapped.resource}`,
+        }
+      : { reason, message };
+  if (ageSeconds * 1000 > maxStaleMs || (gapped && maxStaleMs === 0))
     throw new FedError('NotRemembered', `it is ${formatAge(ageSeconds * 1000)} old, over --max-stale`);
   const unread = [
     ...recalls.flatMap(({ resource, only }): Unread[] =>
@@ -122,14 +137,14 @@ async function describeLastKnown(
 }
 
 function checkUsable({ text, reads, errors, warnings }: Described): void {
+  // This is how a hub without the read-only path refuses it. During an upgrade, only some requests may reach one.
+  if (warnings.some((warning) => warning.includes('beside resources, the hub serves only')))
+    throw new FedError('BadConfig', 'the hub is too old for describe; upgrade it with: kubectl fed init');
   if (text.trim() !== '') {
     if (reads.length > 0) return;
     const next = 'put a kubectl of Kubernetes 1.29 or later first on the PATH';
     throw new FedError('BadConfig', `kubectl logged no request, so its output cannot be checked; ${next}`);
   }
-  // This is how a hub without the read-only path refuses it.
-  if (warnings.some((warning) => warning.includes('beside resources, the hub serves only')))
-    throw new FedError('BadConfig', 'the hub is too old for describe; upgrade it with: kubectl fed init');
   const code = reads.some(({ status }) => status === 403) ? 'Forbidden' : 'APIError';
   throw new FedError(code, `kubectl failed: ${warnings[0] ?? errors[0] ?? 'it printed nothing'}`);
 }

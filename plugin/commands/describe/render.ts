@@ -1,5 +1,6 @@
 import { formatAge } from '../../../shared/base/duration.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
+import { formatMoment } from '../../../shared/base/moment.ts';
 import { paint, type Screen, screenOf, wrap } from '../../cli/screen.ts';
 import type { Description, Unread } from './description.ts';
 
@@ -38,10 +39,13 @@ export function describeUnread(unread: Unread[]): string[] {
 
 /** One cluster's part of the output. The banner is in it, so that it stays with the text in a pager or a ticket. */
 export function renderDescription(description: Description, screen: Screen = screenOf()): string {
-  const { name, state, reason, asOf, ageSeconds = 0 } = description.coverage;
+  const { name, state, reason, asOf, at, ageSeconds = 0 } = description.coverage;
   const age = formatAge(ageSeconds * 1000);
   const banner = [
-    ...(state === 'stale'
+    ...(at
+      ? [`PAST: objects and events at ${formatMoment(Date.parse(at))}; the ages below count until now`]
+      : []),
+    ...(state === 'stale' && reason !== 'Past'
       ? [`STALE (${reason}): last-known objects and events, ${age} old, as of ${asOf}`]
       : []),
     ...describeUnread(description.unread),

@@ -1,9 +1,11 @@
 import pLimit from 'p-limit';
 import { toInertJson } from '../../../shared/base/escape-text.ts';
+import { isExact } from '../../../shared/fleet/coverage.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Finding, type Outcome, print } from '../../cli/results.ts';
 import { coverageOf } from '../../client/answer.ts';
 import { openFleet } from '../../client/open-fleet.ts';
+import { readMoment, settleMoment } from '../../client/past.ts';
 import { buildQuery, readStaleness, settleNames } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import { groupBy, namesOf } from '../../output/coverage.ts';
@@ -22,11 +24,13 @@ export async function runDescribe(flags: DescribeFlags, operands: string[]): Pro
   const asked = { ...buildQuery(flags, operands), ...readStaleness(flags, true) };
   const isList = asked.targets.every(({ names }) => names.length === 0);
   if (flags.allNamespaces && !isList) refuse('a name and -A do not go together; give its namespace with -n');
+  const past = readMoment(flags, 'at');
   await using fleet = await openFleet(flags);
   const namespace = flags.allNamespaces ? undefined : fleet.namespace;
   const query = await settleNames(fleet, {
     ...asked,
     namespace,
+    at: await settleMoment(fleet, past),
     table: false,
     detail: 'identity',
     verify: isList && namespace !== undefined,
@@ -46,6 +50,7 @@ export async function runDescribe(flags: DescribeFlags, operands: string[]): Pro
       coverage,
       subjects,
       maxStaleMs,
+      at: query.at,
       run: (moment) => describer.describe(fleet.readOnly(coverage.name, moment), subjects),
     });
     // It is awaited in its turn, and may fail before that.
@@ -98,10 +103,10 @@ function toJson(descriptions: Description[], { answer, subjects }: Choice): obje
   };
 }
 
-/** A stale cluster makes the answer partial as it is, and its banner says what it lacks. */
+/** A cluster that is behind makes the answer partial as it is, and its banner says what it lacks. */
 function findingsOf(descriptions: Description[]): Finding[] {
-  const said = descriptions.flatMap(({ coverage: { name, state }, unread, errors, warnings }) => {
-    const gaps = [...(state === 'fresh' ? describeUnread(unread) : []), ...errors];
+  const said = descriptions.flatMap(({ coverage, coverage: { name }, unread, errors, warnings }) => {
+    const gaps = [...(isExact(coverage) ? describeUnread(unread) : []), ...errors];
     return [
       ...warnings.map((text) => ({ name, text, kind: 'warning' as const })),
       ...gaps.map((text) => ({ name, text, kind: 'unproven' as const })),

@@ -1,12 +1,12 @@
 import type { Manifest } from '../../../shared/api/placement.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
-import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import { type ClusterCoverage, isExact } from '../../../shared/fleet/coverage.ts';
 import { fingerprintOf, formatPath } from '../../../shared/kube/compare-fields.ts';
-import { compareCopies, type FieldValue } from '../../../shared/placement/compare-copies.ts';
+import { compareCopies, type Copy, type FieldValue } from '../../../shared/placement/compare-copies.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
-import { groupBy } from '../../output/coverage.ts';
+import { groupBy, momentOf } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 
 /** Clusters whose copies are the same. */
@@ -26,20 +26,29 @@ export interface Comparison {
   absent: Group;
   fields: Field[];
   hidden: number;
+  /** Past copies differ in node ports, and nothing tells whether an author chose those. */
+  hasDoubtfulPorts: boolean;
   result: 'same' | 'different' | 'unproven';
 }
 
-export const isFresh = ({ state }: ClusterCoverage): boolean => state === 'fresh';
-
-export function compareAnswer(answer: Answer): Comparison {
+/** Each cluster's copy of the object. */
+export function readCopies(answer: Answer): (Copy & { cluster: ClusterCoverage })[] {
   const found = readPages(answer, ({ rows }, _, cluster) =>
-    rows.map(({ object }) => ({ cluster, object: object as Manifest, isRemembered: !isFresh(cluster) })),
+    rows.map(({ object }) => ({
+      cluster,
+      object: object as Manifest,
+      isRemembered: cluster.state !== 'fresh',
+    })),
   );
   const copies = [...found].flat();
-  const holders = new Set(copies.map(({ cluster }) => cluster));
-  if (holders.size < copies.length)
+  if (new Set(copies.map(({ cluster }) => cluster)).size < copies.length)
     refuse('that type stands for several kinds, and diff compares one object; write it like deploy/web');
+  return copies;
+}
 
+export function compareAnswer(answer: Answer): Comparison {
+  const copies = readCopies(answer);
+  const holders = new Set(copies.map(({ cluster }) => cluster));
   const differences = compareCopies(copies);
   const sets = groupBy(
     copies.map(({ cluster }, index) => ({ cluster, values: differences.map(({ values }) => values[index]) })),
@@ -48,7 +57,7 @@ export function compareAnswer(answer: Answer): Comparison {
     .map((same) => ({ group: same.map(({ cluster }) => cluster), values: same[0].values }))
     .sort(
       (a, b) =>
-        b.group.filter(isFresh).length - a.group.filter(isFresh).length || b.group.length - a.group.length,
+        b.group.filter(isExact).length - a.group.filter(isExact).length || b.group.length - a.group.length,
     );
   const fields = differences.map(({ path, isOrder }, index): Field => {
     const values = groupBy(sets, (set) => fingerprintOf(set.values[index])).map((same) => ({
@@ -63,13 +72,17 @@ export function compareAnswer(answer: Answer): Comparison {
   const absent = clusters.filter((cluster) => cluster.state !== 'missing' && !holders.has(cluster));
   const { hidden } = answer;
   // A stale copy may have changed since, so it proves neither sameness nor a difference.
-  const isDifferent = [...groups, absent].filter((group) => group.some(isFresh)).length > 1;
-  const isProven = clusters.every(isFresh) && hidden === 0 && countDistinct(groups.flat()) > 1;
+  const isDifferent = [...groups, absent].filter((group) => group.some(isExact)).length > 1;
+  const past = copies.flatMap(({ cluster, object }) => (cluster.reason === 'Past' ? { object } : []));
+  const hasDoubtfulPorts = !isDifferent && compareCopies(past).length > 0;
+  const isProven =
+    clusters.every(isExact) && hidden === 0 && !hasDoubtfulPorts && countDistinct(groups.flat()) > 1;
   return {
     groups,
     absent,
     fields,
     hidden,
+    hasDoubtfulPorts,
     result: isDifferent ? 'different' : isProven ? 'same' : 'unproven',
   };
 }
@@ -79,16 +92,21 @@ const countDistinct = (clusters: ClusterCoverage[]): number =>
   new Set(clusters.map(({ name, sameAs }) => sameAs ?? name)).size;
 
 /** It says nothing of an object that no cluster has, since `outcomeOfAnswer` does. */
-export function verdictOf({ groups, absent, hidden, result }: Comparison, title: string): Finding[] {
+export function verdictOf(comparison: Comparison, name: string): Finding[] {
+  const { groups, absent, hidden, result } = comparison;
   if (groups.length === 0) return [];
-  const fresh = groups.flat().filter(isFresh);
+  const moment = momentOf(groups.flat());
+  const title = moment ? `${name} as of ${moment}` : name;
+  const fresh = groups.flat().filter(isExact);
   const count = countDistinct(fresh);
   if (result === 'same')
     return [{ kind: 'proven', message: `${title} is the same in all ${count} clusters` }];
   if (result === 'different') {
-    const variants = groups.filter((group) => group.some(isFresh)).length;
-    const lacking = absent.filter(isFresh).length;
-    const noun = [...groups.flat(), ...absent].every(isFresh) ? 'cluster' : 'fresh cluster';
+    const variants = groups.filter((group) => group.some(isExact)).length;
+    const lacking = absent.filter(isExact).length;
+    const noun = [...groups.flat(), ...absent].every(isExact)
+      ? 'cluster'
+      : `${moment ? 'observed' : 'fresh'} cluster`;
     const facts = [
       ...(variants > 1 ? [`has ${variants} variants in ${countOf(fresh.length, noun)}`] : []),
       ...(lacking > 0 ? [`is absent from ${countOf(lacking, noun)}`] : []),
@@ -97,10 +115,14 @@ export function verdictOf({ groups, absent, hidden, result }: Comparison, title:
     const more = staleOnly > 0 ? `; stale copies show ${countOf(staleOnly, 'more variant')}` : '';
     return [{ kind: 'false', message: `${title} ${facts.join(', and ')}${more}` }];
   }
+  if (comparison.hasDoubtfulPorts) {
+    const message = `${title} differs only in node ports, and the history does not say if they were chosen or allocated`;
+    return [{ kind: 'unproven', message }];
+  }
   const others = hidden > 0 ? 'those that you may not read' : 'the others';
   const message =
     count > 1
       ? `${title} is the same in ${count} clusters, but may differ in ${others}`
-      : `a comparison needs current copies of ${title} from two clusters, and there ${count === 1 ? 'is one' : 'are none'}`;
+      : `a comparison needs ${moment ? 'observed' : 'current'} copies of ${title} from two clusters, and there ${count === 1 ? 'is one' : 'are none'}`;
   return [{ kind: 'unproven', message }];
 }

@@ -6,13 +6,15 @@ import { type Outcome, print } from '../../cli/results.ts';
 import { withoutPins } from '../../client/fleet/pins.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
+import { readMoment, settleMoment } from '../../client/past.ts';
 import { buildQuery, settleNames } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withSpinner } from '../../output/spinner.ts';
 import type { DiffFlags } from './command.ts';
 import { compareAnswer, verdictOf } from './comparison.ts';
-import { renderJson, renderText } from './render.ts';
+import { renderEvolution, renderEvolutionJson, renderJson, renderText } from './render.ts';
+import { compareWithPast, verdictOverTime } from './since.ts';
 
 export async function runDiff(flags: DiffFlags, operands: string[]): Promise<Outcome> {
   const asked = buildQuery(flags, operands);
@@ -20,19 +22,38 @@ export async function runDiff(flags: DiffFlags, operands: string[]): Promise<Out
   const clusterColumns = new ClusterColumns(flags);
   // The names may turn out to be one object in several clusters, so only `settleNames` can count them.
   if (asked.targets.some(({ names }) => names.length === 0)) refuseOperands();
+  const moments = { at: readMoment(flags, 'at'), since: readMoment(flags, 'since') };
 
   await using fleet = await openFleet(flags);
-  const { namespace } = fleet;
-  // Only managedFields tell a value that was chosen from one that a server allocated.
-  const query = await settleNames(fleet, { ...asked, namespace, table: false, detail: 'full' as const });
+  const [at, since] = [await settleMoment(fleet, moments.at), await settleMoment(fleet, moments.since)];
+  if (since !== undefined && at !== undefined && since >= at)
+    refuse('--since is not earlier than --at; to compare two past moments, write --since 2h --at 1h');
+  // Only managedFields tell a value that was chosen from one that a server allocated, and the history has none.
+  const isOfHistory = (at ?? since) !== undefined;
+  const query = await settleNames<FleetQuery>(fleet, {
+    ...asked,
+    namespace: fleet.namespace,
+    table: false,
+    ...(isOfHistory ? { detail: 'object', at, maxStaleMs } : { detail: 'full' }),
+  });
   const [title, ...others] = query.targets.flatMap(({ resource, names }) =>
     names.map((name) => `${resource}/${name}`),
   );
   if (!title || others.length > 0) refuseOperands();
   await clusterColumns.load(fleet);
-  const live = await withSpinner((onWaiting) => fleet.list(query, onWaiting));
-  const answer =
-    flags.contexts || maxStaleMs === 0 ? live : await withLastKnown(fleet, { ...query, maxStaleMs }, live);
+  const asIs = await withSpinner((onWaiting) => fleet.list(query, onWaiting));
+  if (since !== undefined) {
+    const before = await withSpinner((onWaiting) => fleet.list({ ...query, at: since }, onWaiting));
+    const evolution = compareWithPast(before, asIs, since);
+    await print(flags.output ? renderEvolutionJson(evolution) : renderEvolution(evolution, clusterColumns));
+    const { clusters, hidden } = evolution;
+    return {
+      coverage: { clusters, hidden, action: 'read', isOfHistory },
+      findings: verdictOverTime(evolution, title, at),
+    };
+  }
+  const isWhole = isOfHistory || flags.contexts !== undefined || maxStaleMs === 0;
+  const answer = isWhole ? asIs : await withLastKnown(fleet, { ...query, maxStaleMs }, asIs);
 
   const comparison = compareAnswer(answer);
   await print(flags.output ? renderJson(comparison, answer) : renderText(comparison, answer, clusterColumns));

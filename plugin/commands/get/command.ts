@@ -1,4 +1,11 @@
-import { type CommandSpec, type Flags, rowOptions, targetOperands, watchOptions } from '../../cli/command.ts';
+import {
+  type CommandSpec,
+  type Flags,
+  pastOptions,
+  rowOptions,
+  targetOperands,
+  watchOptions,
+} from '../../cli/command.ts';
 
 const options = {
   ...rowOptions,
@@ -30,6 +37,7 @@ const options = {
     description: 'How old last-known rows may be: 24h unless set, 0 for live rows only',
   },
   cached: { type: 'boolean', description: "Answer from the hub's memory, without asking the clusters" },
+  ...pastOptions,
   watch: { type: 'boolean', short: 'w', description: 'After the rows, follow their changes, as watch does' },
   ...watchOptions,
 } as const;
@@ -54,6 +62,7 @@ export const getCommand = {
     ],
     ['get pods -A --group-by .status.phase --cluster-label-columns region', 'Count for each region'],
     ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
+    ['get pods -n shop --at 15m', 'As they were 15 minutes ago'],
     ['get pods -A -o json', 'One List, with its coverage'],
   ],
 } satisfies CommandSpec;

@@ -1,5 +1,6 @@
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
+import { isExact } from '../../../shared/fleet/coverage.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Output } from '../../cli/results.ts';
@@ -7,7 +8,7 @@ import { screenOf } from '../../cli/screen.ts';
 import { clusterLabels, coverageOf, readPages } from '../../client/answer.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import type { ObjectColumn } from '../../output/columns.ts';
-import { groupBy, staleAges } from '../../output/coverage.ts';
+import { groupBy, momentOf, staleAges } from '../../output/coverage.ts';
 import { alignTable } from '../../output/table.ts';
 import { listClusters } from '../../output/text.ts';
 
@@ -58,19 +59,32 @@ export function renderGroups(answer: Answer, options: GroupOptions): Output {
       .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
       .map(([value, { count, names }]) => [value || '""', `${count}`, ...listOf(names)]);
     const empty = peers.filter(({ items }) => items === 0);
-    const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => name);
-    const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+    const absent = empty.filter(isExact).map(({ name }) => name);
+    const unknown = empty.filter((cluster) => !isExact(cluster)).map(({ name }) => name);
     if (absent.length > 0) rows.push(['<absent>', '0', ...listOf(absent)]);
     if (unknown.length > 0) rows.push(['<unknown>', '?', listOf(unknown)[0] ?? '', '']);
     return rows;
   }
 
   const cellsOf = ({ name }: { name: string }): string[] => clusterColumns.cellsOf([name]);
+  const moment = momentOf(clusters);
   const rows = groupBy(clusters, (cluster) => cellsOf(cluster).join())
     .sort(([a], [b]) => (cellsOf(a).join() < cellsOf(b).join() ? -1 : 1))
-    .flatMap((peers) => rowsOf(peers).map((row) => [...cellsOf(peers[0]), ...row]));
+    .flatMap((peers) =>
+      rowsOf(peers).map((row) => [
+        ...cellsOf(peers[0]),
+        ...row.toSpliced(-1, 0, ...(moment ? [moment] : [])),
+      ]),
+    );
   const stale = rows.some((row) => row.at(-1)) ? ['STALE'] : [];
-  const headers = [...clusterColumns.headers, column.header, 'COUNT', 'CLUSTERS', ...stale];
+  const headers = [
+    ...clusterColumns.headers,
+    column.header,
+    'COUNT',
+    'CLUSTERS',
+    ...(moment ? ['AS-OF'] : []),
+    ...stale,
+  ];
   const table = [headers, ...rows].map((row) => row.slice(0, headers.length).map(escapeText));
   return alignTable(table, { noHeaders: noHeaders === true || rows.length === 0, wrap: 'CLUSTERS' });
 }

@@ -1,4 +1,5 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import { formatMoment } from '../../../shared/base/moment.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
@@ -17,6 +18,7 @@ import {
   kindOf,
   layOutTable,
   lookOf,
+  type Marks,
   type Source,
   type TableOptions,
   type TextRow,
@@ -85,8 +87,7 @@ function render(format: Format, answer: Answer, query: FleetQuery): Output {
 }
 
 interface Table {
-  /** Maps each source to the age of its rows, if they are stale. */
-  sources: Map<Source, string | undefined>;
+  sources: Map<Source, Marks>;
   rows: TextRow[];
 }
 
@@ -96,7 +97,7 @@ export async function* renderTables(answer: Answer, options: TableOptions): Asyn
   for (const [index, { sources, rows }] of tables.entries()) {
     if (index > 0 && !options.noHeaders) yield '\n';
     options.order?.sort(rows);
-    const layout = layOutTable([...sources.keys()], options, [...sources.values()].some(Boolean));
+    const layout = layOutTable([...sources.keys()], options, [...sources.values()]);
     // Lines are made anew on each pass, since a second copy of a fleet's rows is large.
     const lines = {
       *[Symbol.iterator]() {
@@ -119,11 +120,15 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
   const labelOf = clusterLabels(answer);
   const pages = readPages(answer, (page, { resource }, cluster) => ({
     table: tables.get(titleOf(resource)),
-    age: ages.get(cluster.name),
+    marks: {
+      asOf:
+        cluster.at && cluster.asOf && !options.isBare ? formatMoment(Date.parse(cluster.asOf)) : undefined,
+      staleAge: ages.get(cluster.name),
+    },
     rows: toTextRows(page, resource, { ...cluster, label: labelOf(cluster.name) }, rowOptions),
   }));
-  for (const { table, age, rows } of pages) {
-    if (rows[0]) table?.sources.set(rows[0].source, age);
+  for (const { table, marks, rows } of pages) {
+    if (rows[0]) table?.sources.set(rows[0].source, marks);
     for (const row of rows) table?.rows.push(row);
   }
   return [...tables.values()].filter(({ rows }) => rows.length > 0);

@@ -1,9 +1,11 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
+import type { PastMoment } from '../../../shared/base/moment.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
+import { readMoment, settleMoment } from '../../client/past.ts';
 import { buildQuery, readStaleness, settleNames } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
@@ -23,7 +25,9 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   const gates = readGates(flags);
   const asked = buildQuery(flags, operands);
   if (flags.subresource) checkSubresourceFlags(flags, asked);
-  const { query, answer } = await askFleet(flags, renderer.clusterColumns, {
+  const moment = readMoment(flags, 'at');
+  if (moment) checkPastFlags(flags, renderer.needs);
+  const { query, answer } = await askFleet(flags, renderer.clusterColumns, moment, {
     ...asked,
     ...readStaleness(flags, renderer.marksStale && !flags.subresource),
     detail: renderer.needs.detail,
@@ -68,14 +72,21 @@ function checkSubresourceFlags(
     refuse('the hub remembers no subresource; leave out --cached and --max-stale');
 }
 
+function checkPastFlags(flags: GetFlags, { detail }: Pick<FleetQuery, 'detail'>): void {
+  if (flags.cached) refuse('--cached asks for the latest rows and --at for earlier ones; leave one out');
+  if (flags.subresource) refuse("the hub's history has no subresources; leave out --subresource or --at");
+  if (detail === 'full') refuse("the hub's history has no managed fields; do not ask for them with --at");
+}
+
 async function askFleet(
   flags: GetFlags,
   clusterColumns: ClusterColumns | undefined,
+  moment: PastMoment | undefined,
   asked: Omit<FleetQuery, 'namespace'>,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
   await using fleet = await openFleet(flags);
   const namespace = flags.allNamespaces ? undefined : fleet.namespace;
-  const query = await settleNames(fleet, { ...asked, namespace });
+  const query = await settleNames(fleet, { ...asked, namespace, at: await settleMoment(fleet, moment) });
   await clusterColumns?.load(fleet);
   const { subresource } = flags;
   if (!subresource) return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };

@@ -40,6 +40,7 @@ const listFlags = [
   'expect',
   'minClusters',
   'cached',
+  'at',
   'maxStale',
   'subresource',
 ] as const;
@@ -120,7 +121,7 @@ function tablePrinter(options: TableOptions & { withEvents?: boolean }): Printer
     if (!rows[0]) return '';
     const { source } = rows[0];
     const layouts = (known?.layouts ?? new Map<string, Source>()).set(JSON.stringify(source.columns), source);
-    const layout = layOutTable([...layouts.values()], options, false);
+    const layout = layOutTable([...layouts.values()], options);
     const lead = (when: string, event: string): string[] => [
       ...(time ? [when] : []),
       ...(withEvents ? [event] : []),
