@@ -36,6 +36,9 @@ export class ApiServer {
   /** The rest of each paged list, by its continue token. */
   readonly #pages = new Map<string, { items: KubeObject[]; resourceVersion: string }>();
   #version = 1;
+  #created = 0;
+  /** No watch resumes from before this version. */
+  #compacted = 0;
 
   constructor(host: string, network: Network) {
     this.host = host;
@@ -54,11 +57,32 @@ export class ApiServer {
     const { objects } = this.collection(resource);
     const { name } = given.metadata;
     const before = objects.get(name);
-    const uid = before?.metadata.uid ?? `${this.host}-${this.#version}`;
+    const uid = before?.metadata.uid ?? `${this.host}-${++this.#created}`;
     return this.#record(resource, before ? 'MODIFIED' : 'ADDED', {
       ...given,
       metadata: { ...given.metadata, uid },
     });
+  }
+
+  remove(resource: string, name: string) {
+    return this.#record(resource, 'DELETED', this.collection(resource).objects.get(name)!);
+  }
+
+  compact() {
+    this.#compacted = this.#version;
+  }
+
+  /** Returns the function that restores this state, after which versions are used again. End all watches first. */
+  backUp() {
+    const version = this.#version;
+    const saved = new Map(
+      [...this.#collections].map(([resource, { objects }]) => [resource, new Map(objects)]),
+    );
+    return () => {
+      for (const [resource, collection] of this.#collections)
+        Object.assign(collection, { objects: saved.get(resource) ?? new Map(), changes: [] });
+      this.#version = this.#compacted = version;
+    };
   }
 
   /** Takes the place of undici's `request`. Each request has a connection of its own. */
@@ -77,7 +101,8 @@ export class ApiServer {
       const serve = () => {
         if (network.has('refuse', route)) return reply(() => reject(systemError('ECONNREFUSED')));
         const info = parseRequestInfo(request.method, url.pathname, url.searchParams);
-        if (info.type === 'resource' && query.watch) return watch(info);
+        const isExpired = query.watch && Number(query.resourceVersion) < this.#compacted;
+        if (info.type === 'resource' && query.watch && !isExpired) return watch(info);
         const sent = typeof request.body === 'string' ? JSON.parse(request.body) : undefined;
         const [statusCode, value] =
           info.type === 'resource' ? this.#answer(info, query, sent) : [200, discovery[info.path]];
@@ -131,6 +156,7 @@ export class ApiServer {
     if (subresource === 'token') return [201, { status: { token: 'token' } }];
     if (resource === 'events') return [201, sent];
     if (resource === 'clusterprofiles') return failure(404, 'the resource is not served');
+    if (query.watch) return failure(410, 'the resource version is too old');
     if (verb === 'list') return this.#list(info, query);
     const stored = this.collection(resource).objects.get(name);
     const save = (object): Answer => [
@@ -142,7 +168,7 @@ export class ApiServer {
     const { resourceVersion = stored.metadata.resourceVersion } = sent?.preconditions ?? sent?.metadata ?? {};
     if (resourceVersion !== stored.metadata.resourceVersion) return failure(409, `${name} has changed`);
     if (verb === 'get') return [200, stored];
-    if (verb === 'delete') return [200, this.#record(resource, 'DELETED', stored)];
+    if (verb === 'delete') return [200, this.remove(resource, name)];
     return save(verb === 'patch' ? merged(stored, sent) : sent);
   }
 

@@ -24,6 +24,7 @@ export interface World {
 
 const startOfTime = Date.UTC(2030, 0, 1);
 export const toSimulatedMs = (timestamp: string) => Date.parse(timestamp) - startOfTime;
+export const toWallMs = (simulatedMs: number) => startOfTime + simulatedMs;
 
 export let world = createWorld(0, () => {});
 
@@ -64,7 +65,7 @@ class Timer {
 
 const setTimeout = (call, ms = 1, ...values) => new Timer(Math.max(Math.ceil(ms), 1), () => call(...values));
 const clearTimeout = (timer?: Timer) => timer?.cancel();
-const now = () => startOfTime + world.scheduler.now;
+const now = () => startOfTime + world.scheduler.now + (currentProcess()?.wallOffsetMs ?? 0);
 Object.assign(globalThis, {
   setTimeout,
   clearTimeout,

@@ -2,7 +2,7 @@
 import { type FaultMaker, faults, outages, plannedChanges } from './faults.ts';
 import { Fleet, until, wait } from './fleet.ts';
 import { Judge, recoveryMs } from './judge.ts';
-import { enterWorld } from './platform.ts';
+import { enterWorld, type World } from './platform.ts';
 import { createRandom } from './random.ts';
 import { Process } from './scheduler.ts';
 
@@ -16,7 +16,7 @@ const longestGapsMs = [1000, 3000, 6000];
 /** A run takes about five simulated minutes. */
 const longestRunMs = 30 * 60_000;
 
-interface TraceLine {
+export interface TraceLine {
   at: number;
   who: string;
   text: string;
@@ -82,6 +82,21 @@ export async function runSeed(seed: number, faultCount: number) {
     while (injected < faultCount) await (random.between(0, 3) === 0 ? plannedChange() : storm());
   }
 
+  await playIn(world, play, { longestRunMs, fail, hasFailed: () => violation !== undefined });
+  for (const pod of fleet.pods) pod.kill();
+  return { seed, violation, trace, faults: injected, simulatedMs: scheduler.now, ...judge.counts };
+}
+
+/** Runs `play` as the user, until it ends or the run fails. */
+export async function playIn(
+  { scheduler }: World,
+  play: () => Promise<void>,
+  {
+    longestRunMs,
+    fail,
+    hasFailed,
+  }: { longestRunMs: number; fail(message: string): void; hasFailed(): boolean },
+) {
   let isOver = false;
   const onError = (error: Error) => fail(`${scheduler.current?.host} threw: ${error.stack}`);
   const user = new Process('user', scheduler);
@@ -90,8 +105,6 @@ export async function runSeed(seed: number, faultCount: number) {
     fail('a fault has never ended, perhaps as a pod never got ready'),
   );
   process.on('uncaughtException', onError);
-  await scheduler.runUntil(() => isOver || violation !== undefined).catch(onError);
+  await scheduler.runUntil(() => isOver || hasFailed()).catch(onError);
   process.off('uncaughtException', onError);
-  for (const pod of fleet.pods) pod.kill();
-  return { seed, violation, trace, faults: injected, simulatedMs: scheduler.now, ...judge.counts };
 }

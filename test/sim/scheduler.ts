@@ -75,6 +75,8 @@ export class Process {
   readonly host: string;
   readonly startedAt: number;
   isDead = false;
+  /** How far its wall clock is set off. */
+  wallOffsetMs = 0;
   /** The timers that fell due during a pause. */
   readonly overdue: (() => void)[] = [];
   /** What the kernel does for a process that has died, such as closing its sockets. */

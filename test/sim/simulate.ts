@@ -11,7 +11,7 @@ export const faultsPerSeed = 50;
 const logLinesShown = 30;
 
 const standIns = join(import.meta.dirname, 'stand-ins.ts');
-const replaced = /\/(logger|metrics-server|kubeconfig\/context|x509)\.ts$/;
+const replaced = /\/(logger|metrics-server|kubeconfig\/context|x509|directory|s3)\.ts$/;
 
 /** Runs the seeds in worker threads, since the simulation replaces the timers of its whole thread. */
 export async function simulate(seeds: number[], jobs = 1, onRun?: (run: Run) => void) {

@@ -1,5 +1,6 @@
 /** The few parts of the product that the simulation replaces. `simulate.ts` names their modules. */
 import type { Connection } from '../../shared/kube/connection.ts';
+import { directoryOf, sharedBucket } from './disk.ts';
 import { currentProcess, world } from './platform.ts';
 
 export { addMetric } from '../../shared/base/metrics-server.ts';
@@ -21,6 +22,13 @@ export async function podConnection(host: string): Promise<Connection> {
 
 export async function serveMetrics(_address, { isReady }) {
   currentProcess().isReady = isReady;
+}
+
+export const openDirectory = () => directoryOf();
+
+/** The hub calls this with `new`. */
+export function S3Bucket() {
+  return sharedBucket();
 }
 
 export const createAuthority = async () => ({ cert: 'authority', key: 'key' });
