@@ -50,3 +50,19 @@ export function table(headers: string[], ...rows: unknown[][]): Page {
     })),
   };
 }
+
+export const pastMoment = '2027-01-02T10:00:00.000Z';
+
+/** The same answer about `pastMoment`. With `gapSeconds`, the hub had lost sight of the cluster that long before. */
+export function past(cluster: ClusterAnswer, gapSeconds = 0): ClusterAnswer {
+  const asOf = new Date(Date.parse(pastMoment) - gapSeconds * 1000).toISOString();
+  const why =
+    gapSeconds > 0 ? ({ reason: 'TunnelDown', message: 'cut' } as const) : ({ reason: 'Past' } as const);
+  const recalled = cluster.coverage.state !== 'missing' && {
+    state: 'stale' as const,
+    ...why,
+    asOf,
+    ageSeconds: gapSeconds,
+  };
+  return { ...cluster, coverage: { ...cluster.coverage, ...recalled, at: pastMoment } };
+}

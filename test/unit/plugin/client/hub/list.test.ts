@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
+import { readHubClock } from '../../../../../plugin/client/hub/clock.ts';
 import type { ControlPlane } from '../../../../../plugin/client/hub/control-plane.ts';
 import { listFleet } from '../../../../../plugin/client/hub/streams.ts';
 import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts';
@@ -9,6 +10,7 @@ import { encodeRecord, recordsMediaType } from '../../../../../shared/base/byte-
 import { ApiClient } from '../../../../../shared/kube/client.ts';
 import { apiServicePath } from '../../../../harness/paths.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { refusal } from '../../../support/refusal.ts';
 
 const request = {
   query: { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'identity', timeoutMs: 1 },
@@ -97,4 +99,15 @@ test.each([
 test('a captive portal answers with a web page', async () => {
   const plane = await planeWith((response) => response.setHeader('content-type', 'text/html').end('<html>'));
   await expect(listFleet(plane, request)).rejects.toMatchObject({ code: 'UnexpectedAnswer' });
+});
+
+test('a replica that ignores the moment, or a hub that has no clock to read, must be upgraded', async () => {
+  const done = { type: 'done', coverage: { name: 'a', state: 'fresh', items: 0 }, gaps: {} };
+  const live = Buffer.concat([done, { type: 'end', clusters: 1, hidden: 0 }].map(encodeRecord));
+  const plane = await planeWith((response) =>
+    response.writeHead(response.req.url!.includes('/time') ? 404 : 200).end(live),
+  );
+  const upgrade = refusal(/upgrade it with: kubectl fed init/, 'VersionMismatch');
+  await expect(listFleet(plane, { ...request, query: { ...request.query, at: 0 } })).rejects.toEqual(upgrade);
+  await expect(readHubClock(plane)).rejects.toEqual(upgrade);
 });

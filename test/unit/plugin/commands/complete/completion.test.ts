@@ -20,6 +20,8 @@ test.each([
   ['get pods --token ', [':4']],
   ['wait deploy/web --for=r', ['ready', 'rollout', ':4']],
   ['wait deploy/web --for co', ['condition=', ':6']],
+  ['get pods --at 1', ['15m', '1h', ':4']],
+  ['diff deploy/web --si', ['--since', ':4']],
   ['unjoin eu-1 ', [':4']],
   ['pause web ', [':4']],
 ])('the shell completes "%s" with no lookup', (line, expected) => {

@@ -5,6 +5,7 @@ import { readKubectlLog } from '../../../../../plugin/commands/describe/kubectl-
 import { renderDescription } from '../../../../../plugin/commands/describe/render.ts';
 import { formatRecall, type Moment } from '../../../../../shared/api/read-only-path.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
+import { pastMoment } from '../../../support/answers.ts';
 
 const server = new URL('https://plane.example/prefix');
 const pod = '/api/v1/namespaces/shop/pods/web';
@@ -95,4 +96,35 @@ test('a hub without the path is named as the cause', async () => {
 test("a cluster's text cannot control the terminal", async () => {
   const description = await describeWith({ now: [read(pod, '200 OK')] }, 0, 'a\u001b[2J\rb\tc\u202e\n');
   expect(renderDescription(description)).toBe('=== eu-1 ===\na^[[2J\\rb\tc\\u202e\n');
+});
+
+/** Describes one pod at a moment that the hub saw. Any other moment has no log, and would fail. */
+function describePast(lines: string[], maxStaleMs = 3_600_000) {
+  return describeCluster({
+    coverage: { name: 'eu-1', state: 'stale', reason: 'Past', at: pastMoment, asOf: pastMoment, items: 1 },
+    subjects: [{ resource: coreCatalogue.resources[0]!, namespace: 'shop', name: 'web' }],
+    maxStaleMs,
+    at: Date.parse(pastMoment),
+    async run(moment) {
+      expect(moment).toBe(Date.parse(pastMoment));
+      return { ok: true, text, ...readKubectlLog([read(pod, '200 OK'), ...lines].join('\n'), server) };
+    },
+  });
+}
+
+test('a past description says so, and is stale if the hub was not following the related objects', async () => {
+  const seen = renderDescription(await describePast([recalled('pods', 0)], 0));
+  expect(seen).toMatch(/^=== eu-1 ===\n! PAST: .* at 2027-01-02T10:00:00Z.*\nName:/);
+  const gap = formatRecall({ resource: 'events', asOf: 'T-60', ageSeconds: 60, gap: 'Unobserved' });
+  const lines = [recalled('pods', 0), `Warning: ${gap}`];
+  expect((await describePast(lines)).coverage).toMatchObject({ reason: 'Unobserved', ageSeconds: 60 });
+  expect((await describePast(lines, 0)).coverage).toMatchObject({
+    state: 'missing',
+    reason: 'NotRemembered',
+  });
+});
+
+test('one request that reaches a replica of 0.1.0 fails the description', async () => {
+  const lines = [recalled('pods', 0), 'Warning: beside resources, the hub serves only discovery'];
+  await expect(describePast(lines)).rejects.toThrow('upgrade it');
 });

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { gatherMs, RequestAudit } from '../../../../../../agent/hub/apiserver/auth/audit.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
 import { createLogger, limitRepeats } from '../../../../../../shared/base/logger.ts';
+import { pastMoment, pods } from '../../../../support/answers.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const pod = '/api/v1/namespaces/shop/pods/web';
@@ -69,4 +70,21 @@ test('a shell whose right is revoked gets a second line', () => {
   audit.revoked();
   audit.answered(101);
   expect(lines).toMatchObject([{ audit: 'exec' }, { audit: 'refusal', reason: 'Revoked' }]);
+});
+
+test('a read of the past gets one line with its moment and its clusters, and a live one none', async () => {
+  const { lines, open } = startLog();
+  async function* parts() {
+    for (const cluster of ['b', 'a']) yield { type: 'part', cluster, target: 0, resource: pods };
+  }
+  for (const at of [undefined, Date.parse(pastMoment)]) {
+    const audit = open('GET', '/list', { cluster: undefined });
+    const query = { targets: [{ resource: 'po', names: ['web'] }], namespace: 'shop', at };
+    for await (const event of audit.readingPast(query, parts())) expect(event.type).toBe('part');
+    audit.answered(200);
+  }
+  const what = { verb: 'get', resource: 'pods', namespace: 'shop', name: 'web' };
+  expect(lines).toMatchObject([
+    { audit: 'history', user: 'alice', at: pastMoment, clusters: ['a', 'b'], ...what },
+  ]);
 });
