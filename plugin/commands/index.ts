@@ -3,6 +3,7 @@
  * data.
  */
 import { type Command, implement } from '../cli/command.ts';
+import { changesCommand } from './changes/command.ts';
 import { clustersCommand } from './clusters/command.ts';
 import { describeCommand } from './describe/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
@@ -42,6 +43,7 @@ export const commands: Command[] = [
   implement(findCommand, async () => (await import('./find/run.ts')).runFind),
   implement(describeCommand, async () => (await import('./describe/run.ts')).runDescribe),
   implement(eventsCommand, async () => (await import('./events/run.ts')).runEvents),
+  implement(changesCommand, async () => (await import('./changes/run.ts')).runChanges),
   implement(getCommand, async ({ watch, watchOnly }) =>
     watch || watchOnly ? (await import('./watch/run.ts')).runWatch : (await import('./get/run.ts')).runGet,
   ),

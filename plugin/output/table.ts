@@ -158,8 +158,11 @@ export class ColumnWidths {
   }
 }
 
+/** The arrow and the ellipsis are our own marks, and take one cell. */
+const mayBeWide = /[^ -~→…]/;
+
 function isPlain(rows: Iterable<string[]>): boolean {
-  for (const row of rows) if (!row.every(isPlainAscii)) return false;
+  for (const row of rows) if (row.some((cell) => mayBeWide.test(cell))) return false;
   return true;
 }
 

@@ -48,6 +48,11 @@ export interface StateChange extends Health {
 /** How many changes are kept for each cluster. Every hub holds them all in memory, and every status write sends them. */
 export const maxHistory = 40;
 
+/** Whether changes since this wall time may have been dropped from the history. */
+export function isHistoryCut(history: StateChange[], fromMs: number): boolean {
+  return history.length >= maxHistory && Date.parse(history[0]?.at ?? '') > fromMs;
+}
+
 /** Written by the hub when it changes, never per heartbeat. */
 export interface MemberClusterStatus extends Health {
   /** When the cluster entered this state. */

@@ -1,4 +1,6 @@
+import type { StateChange } from '../api/member-cluster.ts';
 import { FedError } from '../base/errors.ts';
+import type { PeriodSeen } from '../member/changes.ts';
 import type { ApiResource, ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
 import { PageAssembler } from '../member/store.ts';
@@ -16,6 +18,19 @@ export interface Gaps {
   unread?: { target: number; reason: FailureReason; message: string }[];
   /** Whether the query's namespace exists. It is set only with `verify`, and only if that could be established. */
   hasNamespace?: boolean;
+  /** In a read of changes, how much the hub saw of each kind. */
+  history?: KindHistory[];
+  /** In a read of changes, those of the cluster's state, if the user may see it. With `isCut`, earlier ones are lost. */
+  states?: { changes: StateChange[]; isCut: boolean };
+}
+
+export interface KindHistory extends PeriodSeen {
+  /** Such as `deployments.apps`, or as typed if the cluster does not serve it. */
+  resource: string;
+  /** The changes of status alone that were left out. */
+  statusChanges: number;
+  /** Why it could not be read. Its parts then do not count. */
+  fault?: { reason: FailureReason; message: string };
 }
 
 /** A fleet's answer as it streams. Clusters interleave, and each cluster's events are in order. */

@@ -41,6 +41,18 @@ export const fleetQuerySchema = listOptionsSchema.extend({
 export type FleetQuery = z.infer<typeof fleetQuerySchema>;
 export type Target = FleetQuery['targets'][number];
 
+/** With a query, this asks for the recorded changes of its objects. The times are on the hub's wall clock. */
+export const changesQuerySchema = z
+  .object({
+    fromMs: z.number().min(0),
+    toMs: z.number().max(maxEpochMs),
+    withStatus: z.boolean().optional(),
+    /** The user named no type, and the targets are the remembered ones. */
+    isEveryKind: z.boolean().optional(),
+  })
+  .refine(({ fromMs, toMs }) => fromMs <= toMs, 'the period ends before it begins');
+export type ChangesQuery = z.infer<typeof changesQuerySchema>;
+
 export const selectionSchema = z.object({
   /** Names and `*`/`?` patterns. Absent for every cluster; empty matches none. */
   include: entries,

@@ -12,13 +12,21 @@ interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clo
   members: SelectedMember[];
 }
 
+type CreateRead = (
+  selected: SelectedMember,
+  fleet: FleetRead,
+) => Pick<ClusterRead, 'name' | 'rights' | 'run'>;
+
 /**
  * Asks the members in parallel. Each ends in exactly one `done` event or is counted as hidden. A member times out only
  * while we wait for it, so neither a slow reader nor the wait for its turn causes a timeout. The clusters' answers are
  * not from one instant.
  */
-export function readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
-  return fanOutReads<FleetEvent>(options, (selected, fleet) => new ClusterRead(selected, fleet));
+export function readFleet(
+  options: FleetReadOptions,
+  createRead: CreateRead = (...each) => new ClusterRead(...each),
+): AsyncGenerator<FleetEvent> {
+  return fanOutReads<FleetEvent>(options, (selected, fleet) => createRead(selected, fleet));
 }
 
 /** One cluster's part of a request. `run` gives its last event, or nothing if the cluster is hidden. */

@@ -41,6 +41,7 @@ import { clusterReviewer } from './proxy/access.ts';
 import { proxyCluster } from './proxy/cluster-proxy.ts';
 import { acceptUpgrades, dropStalled, failureStatus, sendFailure } from './proxy/responses.ts';
 import { answerSelfReview, isSelfReview } from './proxy/self-review.ts';
+import { listChanges } from './query/changes.ts';
 import { listClusters, listObjects, listResources, watchObjects } from './query/endpoints.ts';
 import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
@@ -201,6 +202,7 @@ function pluginEndpoints({
     [`${pluginPath}/resources`, asJson(listResources)],
     [`${pluginPath}/remembered`, asJson(() => ({ items: cache.remembered }))],
     [`${pluginPath}/list`, asRecords((call) => metrics.observeList(listObjects(call)))],
+    [`${pluginPath}/changes`, asRecords(listChanges)],
     [`${pluginPath}/watch`, asRecords(watchObjects)],
   ]);
 }

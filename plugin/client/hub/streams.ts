@@ -5,7 +5,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { type Clock, Scope, sleep, systemClock, withIdleTimeout } from '../../../shared/base/runtime.ts';
 import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
-import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
+import type { ChangesQuery, FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
@@ -19,6 +19,8 @@ interface FleetRequest {
   query: FleetQuery;
   selection: Selection;
   resume?: Resume;
+  /** With this, the pages of a list hold recorded changes. */
+  changes?: ChangesQuery;
 }
 
 export async function listFleet(
@@ -30,7 +32,8 @@ export async function listFleet(
   const hub = new HubTransport({ ...plane, timeoutMs: Math.max(plane.timeoutMs, 2 * waitingEveryMs) }, clock);
   using scope = new Scope();
   try {
-    const answer = await hub.read(recordsRequest('/list', request, scope.signal), (response) =>
+    const path = request.changes ? '/changes' : '/list';
+    const answer = await hub.read(recordsRequest(path, request, scope.signal), (response) =>
       collectAnswer(recordsOf<FleetEvent>(plane, response), onWaiting),
     );
     // A replica of 0.1.0 ignores `at`, and answers with live rows.
@@ -122,6 +125,7 @@ function recordsRequest(path: string, asked: FleetRequest, signal: AbortSignal):
   const query = {
     query: JSON.stringify(asked.query),
     selection: JSON.stringify(asked.selection),
+    changes: asked.changes && JSON.stringify(asked.changes),
     // The position is packed, as a large fleet's versions would not fit in a URL otherwise.
     resume: asked.resume && gzipSync(JSON.stringify(asked.resume)).toString('base64url'),
   };

@@ -1,4 +1,9 @@
-import { type LiveClusterList, maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
+import {
+  isHistoryCut,
+  type LiveClusterList,
+  maxHistory,
+  type StateChange,
+} from '../../../shared/api/member-cluster.ts';
 import { formatAge, parseDuration } from '../../../shared/base/duration.ts';
 import { readSelection, refuse, splitNames } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
@@ -53,9 +58,7 @@ export function timelineOf(name: string, history: StateChange[], fromMs: number)
   const changes = history
     .map((change, index) => ({ ...change, until: history[index + 1]?.at }))
     .filter(({ until }) => until === undefined || Date.parse(until) > fromMs);
-  const [oldest] = history;
-  const truncated = history.length >= maxHistory && oldest !== undefined && Date.parse(oldest.at) > fromMs;
-  return { name, changes, truncated };
+  return { name, changes, truncated: isHistoryCut(history, fromMs) };
 }
 
 /** A strip has the most cells in a pipe. On a terminal it gives way to the name and the state beside it. */

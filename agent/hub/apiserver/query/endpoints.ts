@@ -78,7 +78,7 @@ function readResume(packed: string | null): Resume | undefined {
 }
 
 /** Ends a stream with the reason why all its clusters are hidden, if the plugin could not work that out. */
-async function* explainingHidden<Event>(
+export async function* explainingHidden<Event>(
   events: AsyncIterable<Event>,
   rights: RbacAuthorizer,
   showsNoCluster: (event: Event) => boolean,

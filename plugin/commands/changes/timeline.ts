@@ -1,0 +1,173 @@
+/**
+ * Puts the fleet's changes, changes of state and gaps into one order, with one row for what happened alike in several
+ * clusters. For each object in each cluster the rows are in the order of its changes. Times of different clusters are
+ * those at which the hub heard of them.
+ */
+import type { Health } from '../../../shared/api/member-cluster.ts';
+import { stringifyJson } from '../../../shared/base/json.ts';
+import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
+import type { ChangeSummary } from '../../../shared/kube/change-summary.ts';
+import { type Period, unpackChanges } from '../../../shared/member/changes.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
+import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import type { SeenCluster, UnseenSpan } from './seen.ts';
+
+/** What happened, apart from where and when. Equal ones are one object, so they can be compared and cached by identity. */
+export type Happening =
+  | { kind: 'change'; resource: ApiResource; summary: ChangeSummary; isBetween: boolean }
+  | ({ kind: 'state' } & Health)
+  | ({ kind: 'gap'; isOfEveryKind: boolean } & Omit<UnseenSpan, keyof Period>);
+
+/** A happening in one cluster. Its period is a moment, unless it is a gap or its time is uncertain. */
+export interface Occurrence extends Period {
+  cluster: string;
+  what: Happening;
+  namespace?: string;
+  name?: string;
+  /** Where it goes in the timeline. */
+  orderMs: number;
+}
+
+/** The period spans those of the occurrences, which are of one happening and one object. */
+export interface TimelineRow extends Period {
+  occurrences: [Occurrence, ...Occurrence[]];
+}
+
+/** Outages of different clusters share a row only if they begin, and end, within this time of each other. */
+const togetherMs = 60_000;
+
+export function buildTimeline(answer: Answer, seen: SeenCluster[]): TimelineRow[] {
+  const known = new Map<string, Happening>();
+  const intern: Intern = (key, create) => {
+    let what = known.get(key);
+    if (!what) known.set(key, (what = create()));
+    return what;
+  };
+  const occurrences: Occurrence[] = [];
+  for (const cluster of seen) for (const each of gapsOf(cluster, intern)) occurrences.push(each);
+  for (const cluster of answer.clusters) {
+    for (const each of statesOf(cluster, intern)) occurrences.push(each);
+    for (const each of changesOf(cluster, intern)) occurrences.push(each);
+  }
+  return toRows(occurrences.sort((a, b) => a.orderMs - b.orderMs));
+}
+
+type Intern = (key: string, create: () => Happening) => Happening;
+
+function gapsOf({ name: cluster, gaps, resources }: SeenCluster, intern: Intern): Occurrence[] {
+  return gaps.map(({ fromMs, toMs, ...why }) => {
+    const gap = { kind: 'gap', ...why, isOfEveryKind: why.resources.length === resources.length } as const;
+    const what = intern(JSON.stringify({ ...gap, resources: gap.resources.toSorted() }), () => gap);
+    return { cluster, what, fromMs, toMs, orderMs: fromMs };
+  });
+}
+
+function statesOf({ coverage, gaps }: ClusterAnswer, intern: Intern): Occurrence[] {
+  return (gaps.states?.changes ?? []).map(({ at, state, reason, message }) => {
+    const what = intern(JSON.stringify([state, reason, message]), () => ({
+      kind: 'state',
+      state,
+      reason,
+      message,
+    }));
+    const atMs = Date.parse(at);
+    return { cluster: coverage.name, what, fromMs: atMs, toMs: atMs, orderMs: atMs };
+  });
+}
+
+function* changesOf({ coverage, gaps, parts }: ClusterAnswer, intern: Intern): Generator<Occurrence> {
+  const cluster = coverage.name;
+  for (const { resource, pages } of parts) {
+    const resourceName = qualifiedName(resource);
+    // Half of a kind's changes never count.
+    if (gaps.history?.find((kind) => kind.resource === resourceName)?.fault) continue;
+    let orderMs = 0;
+    for (const page of pages) {
+      for (const change of unpackChanges(page)) {
+        const { atMs, sinceMs, namespace, name } = change;
+        const { type, fields, more, digest, isStatus, hasOneContainer, manager } = change;
+        const isBetween = sinceMs !== undefined;
+        const key = stringifyJson([
+          resourceName,
+          isBetween,
+          type,
+          fields,
+          digest,
+          isStatus,
+          hasOneContainer,
+          manager,
+        ]);
+        const what = intern(key, () => {
+          const summary = { type, fields, more, digest, isStatus, hasOneContainer, manager };
+          return { kind: 'change', resource, summary, isBetween };
+        });
+        // A hub's clock that was set back must not put a change before the one that it followed.
+        orderMs = Math.max(orderMs, atMs);
+        yield { cluster, what, namespace, name, fromMs: sinceMs ?? atMs, toMs: atMs, orderMs };
+      }
+    }
+  }
+}
+
+/** The rows of one object, or of the clusters themselves. */
+interface Track {
+  /** The latest row of each happening, by its index. */
+  latest: Map<Happening, number>;
+  /** The latest row that each cluster is in. */
+  reached: Map<string, number>;
+}
+
+/** An occurrence joins the latest row of its happening, unless its cluster is already in that row or in a later one. */
+function toRows(occurrences: Occurrence[]): TimelineRow[] {
+  const rows: TimelineRow[] = [];
+  /** Most objects, such as pods, are in one cluster, and need only the indexes of their rows until another has them. */
+  const tracks = new Map<string, Track | number[]>();
+  const add = (occurrence: Occurrence): number =>
+    rows.push({ fromMs: occurrence.fromMs, toMs: occurrence.toMs, occurrences: [occurrence] }) - 1;
+
+  for (const occurrence of occurrences) {
+    const { cluster, what, namespace = '', name, fromMs, toMs } = occurrence;
+    const key =
+      what.kind === 'change'
+        ? `${what.resource.plural}.${what.resource.group}/${namespace}/${name}`
+        : what.kind;
+    let track = tracks.get(key);
+    if (!track) {
+      tracks.set(key, [add(occurrence)]);
+      continue;
+    }
+    if (Array.isArray(track)) {
+      if (rows[track[0] ?? 0]?.occurrences[0].cluster === cluster) {
+        track.push(add(occurrence));
+        continue;
+      }
+      tracks.set(key, (track = trackOf(track, rows)));
+    }
+    let index = track.latest.get(what) ?? -1;
+    const row = rows[index];
+    if (row && index > (track.reached.get(cluster) ?? -1) && areTogether(row.occurrences[0], occurrence)) {
+      row.occurrences.push(occurrence);
+      row.fromMs = Math.min(row.fromMs, fromMs);
+      row.toMs = Math.max(row.toMs, toMs);
+    } else track.latest.set(what, (index = add(occurrence)));
+    track.reached.set(cluster, index);
+  }
+  return rows;
+}
+
+function trackOf(indexes: number[], rows: TimelineRow[]): Track {
+  const track: Track = { latest: new Map(), reached: new Map() };
+  for (const index of indexes) {
+    for (const { what, cluster } of rows[index]?.occurrences ?? []) {
+      track.latest.set(what, index);
+      track.reached.set(cluster, index);
+    }
+  }
+  return track;
+}
+
+/** A rollout may take any time to cross a fleet, but two outages at different times are two incidents. */
+function areTogether(first: Occurrence, other: Occurrence): boolean {
+  const apartMs = Math.max(Math.abs(first.fromMs - other.fromMs), Math.abs(first.toMs - other.toMs));
+  return first.what.kind === 'change' || apartMs <= togetherMs;
+}
