@@ -21,6 +21,7 @@ const cannotRun = {
   'kubectl krew': 'needs krew; install.test.ts takes its steps',
   '--expose loadbalancer': "needs a cloud's load balancer, and a kubelet to run the hub",
   'kubectl create -f fed-base.yaml': 'needs a second, empty control plane; restore.test.ts runs it',
+  '--at 15m': 'needs a fleet of that age; describe.test.ts asks about its own past',
   '--store s3://': 'needs a bucket',
   'kubectl fed uninstall': 'asks at a terminal; restore.test.ts runs it with --yes',
 };

@@ -247,6 +247,8 @@ test('the new plugin reads through the released hub', async () => {
   expect(events.code).toBe(0);
   expect(await succeed('find web-0 --clusters eu-1')).toMatch(/^eu-1 .*pod\/web-0 /m);
   expect(described).toMatchObject({ code: 1, stderr: expect.stringContaining('hub is too old') });
+  const tooOld = { code: 1, stdout: '', stderr: expect.stringContaining('too old to keep history') };
+  expect(await fed('get pods --at 1s')).toMatchObject(tooOld);
 });
 
 test('init with no flags keeps the settings, and the released hub serves on', async () => {
