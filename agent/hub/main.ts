@@ -95,7 +95,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const metrics = new HubMetrics({ registry, peers, gossip, cache: cache.lists, loop, clock: runtime.clock });
   provideDiagnoses(registry, peers, host, runtime);
   const controllers = createControllers(
-    { api: controlPlane, registry, peers, caches: cache, recordEvent, limiter },
+    { api: controlPlane, registry, peers, caches: cache, store, recordEvent, limiter },
     runtime,
   );
   startRotationController({ api: controlPlane, registry, peers, certificates, enrolments }, runtime);

@@ -25,12 +25,15 @@ import { ListCache } from './list-cache.ts';
 
 export { type CachedList, dumpList, restoreList } from './cached-list.ts';
 export { parseFieldSelector } from './field-selector.ts';
+export { neededUntil } from './history/index.ts';
 
 export class LastKnownCache {
   readonly lists = new ListCache(parseCacheSize(defaultCacheSize));
   /** Notified when `remembered` is replaced. */
   readonly changes = new Notifier();
   remembered: Remembered[] = [];
+  /** Waits briefly for a cluster's files to arrive from the other replicas, and says whether all have. */
+  fetchFiles = async (_entry: ClusterEntry, _signal: AbortSignal): Promise<boolean> => true;
 
   readonly #flags: HubSettings;
   readonly #clusters = new WeakMap<ClusterEntry, ClusterCache>();

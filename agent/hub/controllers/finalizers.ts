@@ -14,11 +14,15 @@ import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import type { ControllerContext } from './context.ts';
+import type { FileController } from './files/index.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */
 const workers = 4;
 
-export function startFinalizerController(context: ControllerContext): void {
+export function startFinalizerController(
+  context: ControllerContext,
+  files: Pick<FileController, 'recordDepartures'>,
+): void {
   const { api, registry, membership, log } = context;
   const clusters = api.resource(memberClusterType);
   const secrets = api.resource(builtIn.secrets, hub.namespace);
@@ -62,6 +66,8 @@ export function startFinalizerController(context: ControllerContext): void {
       await ignoreNotFound(
         secrets.delete(secret.metadata.name, { preconditions: { uid: secret.metadata.uid } }),
       );
+    // Once the object is gone, a replica that starts later can learn of the deletion only from this record.
+    if (deletionTimestamp) await files.recordDepartures();
     const others = before.filter((finalizer) => finalizer !== revokeFinalizer);
     const finalizers = deletionTimestamp ? others : [...others, revokeFinalizer];
     const stamp = needsStamp && { annotations: { [firstUidAnnotation]: entry.firstUid } };

@@ -10,6 +10,7 @@
  * | profiles.ts     | a cluster's name     | its ClusterProfile                                              |
  * | withdrawal.ts   | one for all          | the stored status that no replica confirms                      |
  * | cache-mirror.ts | a cluster's name     | the copies of its last-known data on other replicas             |
+ * | files/          | a cluster's ID       | where its stored files live, and for how long                   |
  * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it first          |
  * | rotation.ts     | one for all          | the phase of a rotation of the CA                               |
  * | placement/      | a Placement's UID    | its status, and its copies in the members                       |
@@ -22,6 +23,7 @@
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { type CacheMirror, createCacheMirror } from './cache-mirror.ts';
 import type { ControllerContext } from './context.ts';
+import { createFileController, type FileController } from './files/index.ts';
 import { startFinalizerController } from './finalizers.ts';
 import { PlacementController } from './placement/controller.ts';
 import { startProfileController } from './profiles.ts';
@@ -36,6 +38,7 @@ export { withdrawAtStop } from './withdrawal.ts';
 
 interface Controllers {
   cacheMirror: CacheMirror;
+  files: FileController;
   placements: PlacementController;
   /** Starts the controllers that need the whole fleet. Call it once the registry has loaded. */
   start(): void;
@@ -48,14 +51,17 @@ export function createControllers(
 ): Controllers {
   const context = { ...parts, ...runtime, membership: parts.peers.membership };
   startStatusController(context);
-  startFinalizerController(context);
+  const files = createFileController(context);
+  startFinalizerController(context, files);
   startProfileController(context);
   const cacheMirror = createCacheMirror(context);
   const placements = new PlacementController(context);
   return {
     cacheMirror,
+    files,
     placements,
     start() {
+      files.start();
       placements.start();
       startWithdrawalController(context);
     },

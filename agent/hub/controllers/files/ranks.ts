@@ -1,0 +1,29 @@
+/** For how long each stored file is needed, which orders both what is deleted and what is fetched. */
+import { neededUntil } from '../../cache/index.ts';
+import type { Store, StoredFile } from '../../store/index.ts';
+
+export interface RankedFile extends StoredFile {
+  /** The latest wall time for which it is needed: infinite for the last state, and minus infinite once superseded. */
+  neededUntil: number;
+}
+
+/** Takes one cluster's files, and returns them in the order in which they can be spared. */
+export function rankFiles(files: StoredFile[]): RankedFile[] {
+  const needs = neededUntil(files);
+  return files
+    .map((file) => ({ ...file, neededUntil: needs.get(file) ?? Infinity }))
+    .sort((a, b) => a.neededUntil - b.neededUntil || Number(isPart(a)) - Number(isPart(b)));
+}
+
+/** The parts of a large file are fetched before its head, and deleted after it. */
+const isPart = ({ label }: StoredFile): boolean => label.startsWith('p-');
+
+export const isLastState = (file: RankedFile): boolean => file.neededUntil === Infinity;
+
+/** A file that was just written is taken to be that, which spares a listing. */
+export const asLastState = (file: StoredFile): RankedFile => ({ ...file, neededUntil: Infinity });
+
+/** A file that is needed until no later than this has expired. Without history that is whatever the clock says. */
+export function expiredUntilMs({ limits: { historyMs } }: Store): number {
+  return historyMs === 0 ? Number.MAX_VALUE : Date.now() - historyMs;
+}
