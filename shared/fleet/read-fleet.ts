@@ -3,7 +3,6 @@ import { Scope, sleep } from '../base/runtime.ts';
 import type { ApiResource } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
-import type { ClusterRights } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead, type SelectedMember } from './cluster-read.ts';
 import type { FleetRead } from './target-reader.ts';
@@ -22,33 +21,16 @@ type CreateRead = (
  * while we wait for it, so neither a slow reader nor the wait for its turn causes a timeout. The clusters' answers are
  * not from one instant.
  */
-export function readFleet(
+export async function* readFleet(
   options: FleetReadOptions,
   createRead: CreateRead = (...each) => new ClusterRead(...each),
 ): AsyncGenerator<FleetEvent> {
-  return fanOutReads<FleetEvent>(options, (selected, fleet) => createRead(selected, fleet));
-}
-
-/** One cluster's part of a request. `run` gives its last event, or nothing if the cluster is hidden. */
-interface Read<Event> {
-  name: string;
-  rights: Pick<ClusterRights, 'visible'>;
-  run(): Promise<Event | undefined>;
-}
-
-type Framing = Extract<FleetEvent, { type: 'waiting' | 'error' | 'end' }>;
-
-/** Runs one read per member, and interleaves their events. It says whom it waits for, and counts them at the end. */
-export async function* fanOutReads<Event>(
-  options: FleetReadOptions,
-  createRead: (selected: SelectedMember, fleet: FleetRead<Event>) => Read<Event>,
-): AsyncGenerator<Event | Framing> {
   const { members, clock, signal } = options;
   using scope = new Scope(signal);
-  const events = new Channel<Event | Framing>(scope.signal);
+  const events = new Channel<FleetEvent>(scope.signal);
   const catalogues = [...new Set(members.flatMap(({ member }) => member.knownCatalogue ?? []))];
   const meanings = new Map<string, ApiResource[]>();
-  const fleet: FleetRead<Event> = {
+  const fleet: FleetRead = {
     ...options,
     signal: scope.signal,
     fanOut: limitFanOut(),

@@ -8,9 +8,9 @@ import type { ClusterRights, RightsContext } from './authorizer.ts';
 import { describeTimeout, missingCluster, reasonOf } from './coverage.ts';
 import type { Target } from './query.ts';
 
-export interface FleetRead<Event = FleetEvent> extends RightsContext, Pick<Runtime, 'clock' | 'signal'> {
+export interface FleetRead extends RightsContext, Pick<Runtime, 'clock' | 'signal'> {
   fanOut: Semaphore;
-  send(event: Event): Promise<void>;
+  send(event: FleetEvent): Promise<void>;
 }
 
 export type Done = Extract<FleetEvent, { type: 'done' }>;
