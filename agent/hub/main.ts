@@ -92,7 +92,15 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);
-  const metrics = new HubMetrics({ registry, peers, gossip, cache: cache.lists, loop, clock: runtime.clock });
+  const metrics = new HubMetrics({
+    registry,
+    peers,
+    gossip,
+    cache: cache.lists,
+    store,
+    loop,
+    clock: runtime.clock,
+  });
   provideDiagnoses(registry, peers, host, runtime);
   const controllers = createControllers(
     { api: controlPlane, registry, peers, caches: cache, store, recordEvent, limiter },
@@ -122,6 +130,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
       metrics,
       settings,
       cache,
+      store,
       frontProxy,
       stopping: watches.signal,
     },

@@ -82,3 +82,18 @@ groups:
         annotations:
           summary: The hub may drop last-known data to make room.
           description: Repeat kubectl fed init with a larger --cache-size, or a shorter --remember.
+      # Not by reason, so that a fault whose cause changes stays one alert. A store at its limit is no fault.
+      - alert: FedStoreFailing
+        expr: max(fed_hub_store_problem{reason=~"BadConfig|NoKey|Unavailable|Full|NotMirrored"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A hub replica cannot save or mirror last-known data, so a restart may lose it.
+          description: 'Run: kubectl fed hubs'
+      - alert: FedStoreDataLost
+        expr: max by (reason) (fed_hub_store_problem{reason=~"UnknownKey|CorruptFile"}) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The hub has stored files that it cannot open ({{ $labels.reason }}), so history may have gaps.'
+          description: 'Run: kubectl fed hubs'

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { type ErrorCode, networkCodes } from '../base/errors.ts';
+import { storeProblems } from './store-health.ts';
 
 /** Scripts rely on these IDs. Causes precede their effects, so the first failure on a hop is the one to fix. */
 export const checkIds = [
@@ -8,6 +9,7 @@ export const checkIds = [
   'login',
   'api-service',
   'hub',
+  'store',
   'settings',
   'agent',
   'new-connection',
@@ -65,6 +67,7 @@ export const reasons = [
   'ReplicaUnheard',
   'HubOverloaded',
   'AgentOverloaded',
+  ...storeProblems.map((reason) => `Store${reason}` as const),
   'UpgradeRefused',
   'KeyRejected',
   'TokenRejected',

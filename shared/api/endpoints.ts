@@ -1,4 +1,5 @@
 import { group } from './names.ts';
+import type { StoreHealth } from './store-health.ts';
 
 export const queryGroup = `query.${group}`;
 export const queryPath = `/apis/${queryGroup}/v1alpha1`;
@@ -39,6 +40,8 @@ export interface HubReplica {
   tunnels?: number;
   /** Resident memory. */
   memoryBytes?: number;
+  /** Absent if the replica does not answer, or is of a version without a store. */
+  store?: StoreHealth;
   problem?: string;
 }
 

@@ -14,7 +14,19 @@ const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get 
 const relieveHub = 'if it lasts, give the hub more CPU or more replicas';
 const relieveAgent = `if it lasts, raise the CPU request of ds/fed-agent in its ${agent.namespace} namespace`;
 
+const forStore: Record<Extract<Reason, `Store${string}`>, string> = {
+  StoreBadConfig: 'repeat kubectl fed init with valid --history and --store flags',
+  StoreNoKey: `restore the Secret ${hub.namespace}/${hub.storeKey} from a backup, or check the hub's right to it`,
+  StoreUnavailable:
+    "check the bucket, its credentials and the route to it, or that the hub's --data-dir is writable",
+  StoreFull: 'free room on the disk or in the bucket, or repeat kubectl fed init with another --store-size',
+  StoreNotMirrored: 'check the network between the replicas, and their stores; see kubectl fed hubs',
+  StoreUnknownKey: `restore the Secret ${hub.namespace}/${hub.storeKey} from a backup, or remove those files`,
+  StoreCorruptFile: 'the hub has deleted the file; if it happens again, check the disk or the bucket',
+};
+
 const byReason: Partial<Record<Reason, string>> = {
+  ...forStore,
   LoginFailed: 'run the login program of the kubeconfig by hand, or log in again',
   HubNotInstalled: `install one with kubectl fed init, or choose another --context; ${goDirect}`,
   UpgradeRefused: "let the ingress or load balancer pass the websocket's Upgrade and Connection headers",

@@ -151,3 +151,41 @@ tests:
         exp_samples:
           - labels: ALERTS{alertname="FedClusterDown",alertstate="firing",severity="critical",member="a"}
             value: 1
+  - name: one replica's store fails for changing causes and recovers, and another's only blips at its limit
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_store_problem{pod="a",reason="Unavailable"}', values: '1 1 0x20' }
+      - { series: 'fed_hub_store_problem{pod="a",reason="Full"}', values: '0 0 1 1 0x20' }
+      - { series: 'fed_hub_store_problem{pod="a",reason="NotMirrored"}', values: '0 0 0 0 1 1 0x20' }
+      - { series: 'fed_hub_store_problem{pod="b",reason="Unavailable"}', values: '0x9 1 1 0x20' }
+      - { series: 'fed_hub_store_bytes{pod="b"}', values: '100x90' }
+      - { series: 'fed_hub_store_limit_bytes{pod="b"}', values: '100x90' }
+    promql_expr_test:
+      - { eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedStoreFailing",alertstate="firing",severity="warning"}
+            value: 1
+      - { eval_time: 6m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - { eval_time: 11m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+  - name: a key is lost until it is restored, and a file is corrupt
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_store_problem{pod="a",reason="UnknownKey"}', values: '1x9 0x40' }
+      - { series: 'fed_hub_store_problem{pod="b",reason="UnknownKey"}', values: '1x9 0x40' }
+      - { series: 'fed_hub_store_problem{pod="b",reason="CorruptFile"}', values: '0x19 1x30' }
+    promql_expr_test:
+      - eval_time: 9m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedStoreDataLost",alertstate="firing",severity="warning",reason="UnknownKey"}
+            value: 1
+      - { eval_time: 15m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 21m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedStoreDataLost",alertstate="firing",severity="warning",reason="CorruptFile"}
+            value: 1

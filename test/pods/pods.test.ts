@@ -61,7 +61,9 @@ const expectServing = () =>
 const expectReplicas = () =>
   eventually(async () => {
     const { items } = JSON.parse(expectSuccess(await fed('hubs', '-o', 'json')));
-    expect(items).toMatchObject([{ state: 'Ready' }, { state: 'Ready' }]);
+    // `hubs` has exited 0, so a store that was tried has no problem.
+    const healthy = { state: 'Ready', store: { kind: 'directory', isChecked: true } };
+    expect(items).toMatchObject([healthy, healthy]);
   });
 
 /** A pod that has crashed is restarted, and would pass every other check. A probe's kill is a matter of timing. */

@@ -203,7 +203,9 @@ describe('with a replica that neither owns the cluster nor holds its tunnel', ()
     ]);
     expect(admin).toMatchObject({ code: 0, stderr: '', unowned: 0, clusters: 3, tunnels: 3 });
     expect(alice).toMatchObject({ code: 0, stderr: '', unowned: 0, clusters: 1, tunnels: 1 });
-    expect(table.stdout.match(/^\S+ +Ready +\S+ +\d +\d +\d+Mi$/gm)).toHaveLength(running().length);
+    expect(table.stdout.match(/^\S+ +Ready +\S+ +\d +\d +\d+Mi +\d+Mi\/1024Mi +Healthy$/gm)).toHaveLength(
+      running().length,
+    );
     expect(wide.stdout).toMatch(new RegExp(` ${ownerOf('eu-1').name} +reads through`));
   });
 

@@ -30,6 +30,7 @@ import type { FrontProxy, PlacementController } from '../controllers/index.ts';
 import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/index.ts';
 import type { Gossip, Peers } from '../peers/index.ts';
+import type { Store } from '../store/index.ts';
 import { RequestAudit } from './auth/audit.ts';
 import { callerOf } from './auth/front-proxy.ts';
 import { logFailedHandshakes } from './auth/handshakes.ts';
@@ -46,6 +47,7 @@ import { listClusters, listObjects, listResources, watchObjects } from './query/
 import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
 import type { ProxyCall } from './query/request.ts';
+import { createStoreCheck } from './query/store-report.ts';
 import { serveReadOnly, splitMoment } from './read-only/index.ts';
 
 /** This matches the API server in front. A query may name a thousand clusters, and a user may have many groups. */
@@ -79,6 +81,7 @@ interface ApiServerOptions {
   metrics: HubMetrics;
   settings: Config;
   cache: LastKnownCache;
+  store: Store;
   /** Aborts when the hub drains, so that watches move to another replica. */
   stopping: AbortSignal;
   frontProxy(): FrontProxy;
@@ -189,15 +192,24 @@ function pluginEndpoints({
   registry,
   metrics,
   cache,
+  store,
 }: ApiServerOptions): Map<string, Endpoint> {
-  const diagnose = async (call: ProxyCall): Promise<unknown> =>
-    diagnoseClusters(await listClusters(call), registry, peers, call.signal);
+  const checkStore = createStoreCheck(peers, store);
+  async function diagnose(call: ProxyCall): Promise<unknown> {
+    const selected = await listClusters(call);
+    const [diagnosis, storeCheck] = await Promise.all([
+      diagnoseClusters(selected, registry, peers, call.signal),
+      checkStore(call),
+    ]);
+    const clusters = diagnosis.clusters.map((each) => ({ ...each, checks: [storeCheck, ...each.checks] }));
+    return { ...diagnosis, clusters };
+  }
   return new Map([
     [queryPath, asJson(() => resourceList)],
     [`${pluginPath}/version`, asJson(() => ({ version }))],
     [`${pluginPath}/time`, asJson(() => ({ nowMs: Date.now() }))],
     [`${pluginPath}/clusters`, asJson(listClusters)],
-    [`${pluginPath}/hubs`, asJson(createHubLister(peers, gossip, registry))],
+    [`${pluginPath}/hubs`, asJson(createHubLister(peers, gossip, registry, store))],
     [`${pluginPath}/diagnose`, asJson(diagnose)],
     [`${pluginPath}/resources`, asJson(listResources)],
     [`${pluginPath}/remembered`, asJson(() => ({ items: cache.remembered }))],

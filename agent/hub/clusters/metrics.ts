@@ -1,5 +1,6 @@
 import { Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
+import { type StoreHealth, storeProblems } from '../../../shared/api/store-health.ts';
 import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts';
 import type { Clock } from '../../../shared/base/runtime.ts';
@@ -17,6 +18,7 @@ interface Sources {
   peers: Pick<Peers, 'membership' | 'linkTo'>;
   gossip: Pick<Gossip, 'isExcluded'>;
   cache: { readonly bytes: number; readonly maxBytes: number };
+  store: { readonly health: StoreHealth };
   loop: Pick<LoopDelay, 'recentMs'>;
   clock: Clock;
 }
@@ -38,7 +40,7 @@ export class HubMetrics {
 
   constructor(sources: Sources) {
     this.#sources = sources;
-    const { registry, peers, cache, loop } = sources;
+    const { registry, peers, cache, store, loop } = sources;
     for (const outcome of ['complete', 'partial', 'failed', 'cancelled']) this.#queries.zero({ outcome });
     this.#add('info', "Always 1, with the hub's version.", () => ({ [version]: 1 }), 'version');
     this.#add('clusters', 'Clusters in the fleet.', () => registry.entries.size);
@@ -60,6 +62,20 @@ export class HubMetrics {
     );
     this.#add('cache_bytes', 'The size of the last-known data.', () => cache.bytes);
     this.#add('cache_limit_bytes', 'The most last-known data that is kept.', () => cache.maxBytes);
+    this.#add('store_bytes', 'The size of the stored files.', () => store.health.bytes);
+    this.#add('store_limit_bytes', 'The most that they may take.', () => store.health.limit);
+    this.#add(
+      'store_problem',
+      "1 for the store's gravest problem, and 0 for the others. Absent until the store has been tried.",
+      () => {
+        const { isChecked, problem } = store.health;
+        if (!isChecked && !problem) return undefined;
+        return Object.fromEntries(
+          storeProblems.map((reason) => [reason, Number(reason === problem?.reason)]),
+        );
+      },
+      'reason',
+    );
 
     this.#perCluster(
       'state',

@@ -9,7 +9,7 @@ export type HubsFlags = Flags<typeof options>;
 export const hubsCommand = {
   name: 'hubs',
   group: 'health',
-  description: "Show the hub's replicas, and the share of each",
+  description: "Show the hub's replicas, and the share and the store of each",
   options,
   examples: [
     ['hubs', 'Does every replica answer, and does every cluster have an owner'],

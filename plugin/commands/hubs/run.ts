@@ -1,5 +1,6 @@
 import type { HubList, HubReplica } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { remedyFor } from '../../../shared/diagnose/remedy.ts';
 import { type Finding, type Outcome, print } from '../../cli/results.ts';
 import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { printList } from '../../output/list.ts';
@@ -7,7 +8,7 @@ import { alignTable, formatCell } from '../../output/table.ts';
 import { countOf } from '../../output/text.ts';
 import type { HubsFlags } from './command.ts';
 
-const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
+const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY', 'STORED', 'STORE'];
 
 export async function runHubs(flags: HubsFlags): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
@@ -22,12 +23,27 @@ export async function runHubs(flags: HubsFlags): Promise<Outcome> {
     kind: 'unproven',
     message: index === problems.length - 1 ? `${problem}. ${next}` : problem,
   }));
-  return { coverage: 'none', findings };
+  return { coverage: 'none', findings: [...findings, ...items.flatMap(storeFindings)] };
 }
 
-function rowOf({ name, state, version, clusters, tunnels, memoryBytes }: HubReplica): string[] {
-  const memory = memoryBytes === undefined ? undefined : `${Math.round(memoryBytes / 2 ** 20)}Mi`;
-  return [name, state, version, clusters, tunnels, memory].map((cell) =>
+/** A replica that reports no store is neither healthy nor broken in that respect. */
+function storeFindings({ name, state, store }: HubReplica): Finding[] {
+  if (!store && state !== 'NoAnswer')
+    return [{ kind: 'note', message: `replica ${name} is too old to have a store` }];
+  if (!store?.problem) return [];
+  const { reason, message } = store.problem;
+  return [
+    { kind: 'unproven', message: `replica ${name}: ${message}; ${remedyFor('hub', `Store${reason}`)}` },
+  ];
+}
+
+const inMi = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)}Mi`;
+
+function rowOf({ name, state, version, clusters, tunnels, memoryBytes, store }: HubReplica): string[] {
+  const memory = memoryBytes === undefined ? undefined : inMi(memoryBytes);
+  const stored = store && `${inMi(store.bytes)}/${inMi(store.limit)}`;
+  const health = store && (store.problem?.reason ?? (store.isChecked ? 'Healthy' : 'Checking'));
+  return [name, state, version, clusters, tunnels, memory, stored, health].map((cell) =>
     formatCell(`${cell ?? '<unknown>'}`),
   );
 }

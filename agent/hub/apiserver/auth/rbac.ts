@@ -5,7 +5,7 @@
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import { queryGroup } from '../../../../shared/api/endpoints.ts';
-import { debugSubresources, membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
+import { debugSubresources, hub, membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
 import { grantDebugHint, grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
@@ -69,6 +69,11 @@ export class RbacAuthorizer implements Authorizer {
 
   maySee(cluster: string): Promise<boolean> {
     return this.holds({ cluster });
+  }
+
+  /** Whether the caller could read the hub's ConfigMap, which says where the store is. */
+  mayReadSettings(): Promise<boolean> {
+    return this.#review({ verb: 'get', resource: 'configmaps', namespace: hub.namespace, name: hub.name });
   }
 
   async holds(permit: Permit): Promise<boolean> {

@@ -1,14 +1,17 @@
 import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
+import type { StoreHealth } from '../../../../shared/api/store-health.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import type { ClusterRegistry } from '../../clusters/index.ts';
 import { firstRecord, type Gossip, peerCallMs, type Peers, type Replica } from '../../peers/index.ts';
 import type { ProxyCall } from './request.ts';
+import { visibleStore } from './store-report.ts';
 
 interface Share {
   type: 'share';
   state: HubReplica['state'];
   memoryBytes: number;
+  store?: StoreHealth;
   owned: string[];
   /** A cluster's name for each tunnel that the replica holds. */
   held: string[];
@@ -22,6 +25,7 @@ export function createHubLister(
   peers: Peers,
   gossip: Gossip,
   registry: ClusterRegistry,
+  store: { readonly health: StoreHealth },
 ): (request: ProxyCall) => Promise<HubList> {
   const { membership } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
@@ -30,6 +34,7 @@ export function createHubLister(
       type: 'share',
       state: !membership.holdsLease ? 'LeaseLapsed' : membership.self.draining ? 'Draining' : 'Ready',
       memoryBytes: process.memoryUsage.rss(),
+      store: store.health,
       owned: entries.filter(({ health }) => health.isOwned).map(({ name }) => name),
       held: entries.flatMap(({ name, links }) => links.routes.flatMap(({ holder }) => (holder ? [] : name))),
       isOverloaded: gossip.load().isOverloaded,
@@ -58,7 +63,7 @@ export function createHubLister(
         const tunnels = share.held.filter((cluster) => visible.has(cluster)).length;
         if (state !== 'LeaseLapsed') for (const cluster of owned) unowned.delete(cluster);
         shares.set(name, share);
-        return { name, state, version, clusters: owned.length, tunnels, memoryBytes };
+        return { name, state, version, clusters: owned.length, tunnels, memoryBytes, store: share.store };
       } catch (error) {
         signal.throwIfAborted();
         const due = [...visible].filter(
@@ -69,7 +74,10 @@ export function createHubLister(
       }
     }
     const items = await Promise.all(membership.replicas.map(describe));
-    for (const item of items) item.problem ??= problemOf(item.name, shares);
+    for (const item of items) {
+      item.problem ??= problemOf(item.name, shares);
+      item.store &&= await visibleStore(item.store, rights);
+    }
     return { items, unowned: unowned.size };
   };
 }

@@ -19,14 +19,32 @@ function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'
   const peers = { membership, linkTo: () => undefined };
   const [cache, loop] = [{ bytes: 1, maxBytes: 2 }, { recentMs: 0 }];
   const gossip = { isExcluded: false };
-  const metrics = new HubMetrics({ registry: { entries }, peers, gossip, cache, loop, clock });
-  return { clock, cluster, links, entries, peers, gossip, metrics, scrape: () => metrics.registry.metrics() };
+  const store = { health: { isChecked: true, bytes: 1, limit: 2 } };
+  const metrics = new HubMetrics({ registry: { entries }, peers, gossip, cache, store, loop, clock });
+  return {
+    clock,
+    cluster,
+    links,
+    entries,
+    peers,
+    gossip,
+    store,
+    metrics,
+    scrape: () => metrics.registry.metrics(),
+  };
 }
 
 test("a replica that the others have gone on without leaves its clusters' gauges to their new owner", async () => {
   const { gossip, scrape } = setUp();
   gossip.isExcluded = true;
   expect(await scrape()).not.toContain('fed_hub_cluster_state{');
+});
+
+test('a store that was not tried yet is neither healthy nor broken', async () => {
+  const { store, scrape } = setUp();
+  expect(await scrape()).toContain('fed_hub_store_problem{reason="Full"} 0\n');
+  store.health.isChecked = false;
+  expect(await scrape()).not.toContain('fed_hub_store_problem{');
 });
 
 test('a cluster is down, and then leaves the fleet', async () => {

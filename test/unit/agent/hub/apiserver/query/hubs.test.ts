@@ -5,7 +5,7 @@ import { HubLab } from '../../../../support/hub-lab.ts';
 test('replicas that all answer still have a problem if one is overloaded, or cannot reach another', async () => {
   const lab = new HubLab();
   const [a, b, c] = await lab.startRanked(3, (replica) => {
-    replica.list = createHubLister(replica.peers, replica.gossip, replica.registry);
+    replica.list = createHubLister(replica.peers, replica.gossip, replica.registry, { health: undefined });
   });
   async function problems() {
     const call = { rights: { maySee: async () => true }, clock: lab.clock, signal: lab.life.signal };
