@@ -17,6 +17,7 @@ import { checkStoreSecret } from './hub-store.ts';
 import { waitForAddress } from './load-balancer.ts';
 import { applyAll, deleteIfPresent, findStored, formatManifests } from './manifests.ts';
 import { applyKeepingNodes } from './rollout.ts';
+import { verifyStore } from './store-rollout.ts';
 
 export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
@@ -44,16 +45,18 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   if (settings.externalHub) {
     await applyAll(client, [apiService]);
     for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, unused);
-    await printLine(`Context "${context}" now points at the hub at ${settings.externalHub}.`);
-    report(`Keep "fed-agent hub" running there, as the ServiceAccount ${hub.namespace}/${hub.name}.`);
   } else {
     if (settings.expose && !settings.hubUrl) {
       settings.hubUrl = await waitForAddress(client, agentsService, timeoutMs);
       await applyKeepingNodes(client, renderHub(settings, placements).base);
     }
     await registerHub(client, apiService, timeoutMs);
-    await printLine(`The hub serves in context "${context}".`);
   }
+  const findings = await verifyStore(controlPlane, stored ?? {}, settings, timeoutMs);
+  if (settings.externalHub) {
+    await printLine(`Context "${context}" now points at the hub at ${settings.externalHub}.`);
+    report(`Keep "fed-agent hub" running there, as the ServiceAccount ${hub.namespace}/${hub.name}.`);
+  } else await printLine(`The hub serves in context "${context}".`);
   if (stored?.hubUrl && settings.hubUrl && stored.hubUrl !== settings.hubUrl)
     report(`note: members that have joined dial ${stored.hubUrl} until you repeat their join`);
   report(
@@ -61,7 +64,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
       ? `Agents reach it at ${settings.hubUrl}. Next: kubectl fed join NAME --member-context CONTEXT`
       : 'Agents have no address for it yet. Next: kubectl fed init --hub-url URL',
   );
-  return { coverage: 'none' };
+  return { coverage: 'none', findings };
 }
 
 async function printHub({ base, apiService }: HubManifests): Promise<Outcome> {

@@ -114,12 +114,13 @@ function isOurs({ metadata: { name, labels } }: SetupObject): boolean {
   return labels?.[hubLabel.key] === hubLabel.value || name.endsWith(`.${group}`);
 }
 
-/** What `join`, `token` and the hub have stored, which has no label: tokens, keys, the CA and the replicas' Leases. */
+/** What `join`, `token` and the hub have stored, which has no label: tokens, keys, the CA, records and Leases. */
 async function findHubState(client: ApiClient): Promise<SetupObject[]> {
-  const [secrets, authority, configMaps, leases] = await Promise.all([
-    list(client, builtIn.secrets, { fieldSelector: `metadata.name!=${hub.ca}` }),
-    // The CA's key stays on the server.
-    list(client, builtIn.secrets, { fieldSelector: `metadata.name=${hub.ca}`, metadataOnly: true }),
+  // The keys of the CA and the store stay on the server.
+  const keyNames: string[] = [hub.ca, hub.storeKey];
+  const [secrets, named, configMaps, leases] = await Promise.all([
+    list(client, builtIn.secrets, { fieldSelector: keyNames.map((name) => `metadata.name!=${name}`).join() }),
+    list(client, builtIn.secrets, { metadataOnly: true }),
     list(client, builtIn.configMaps),
     list(client, builtIn.leases),
   ]);
@@ -129,8 +130,10 @@ async function findHubState(client: ApiClient): Promise<SetupObject[]> {
     // Tokens go first, so that an interrupted purge leaves none that could enrol the members again.
     ...secrets.filter(({ type }) => type === reusableTokenType),
     ...secrets.filter(isEnrolment),
-    ...authority.map(({ metadata }) => ({ apiVersion: 'v1', kind: 'Secret', metadata })),
-    ...configMaps.filter(({ metadata }) => metadata.name === hub.ca),
+    ...named
+      .filter(({ metadata }) => keyNames.includes(metadata.name))
+      .map(({ metadata }) => ({ apiVersion: 'v1', kind: 'Secret', metadata })),
+    ...configMaps.filter(({ metadata }) => metadata.name === hub.ca || metadata.name === hub.departures),
     ...leases.filter(({ metadata }) => metadata.annotations?.[`${group}/peer-address`]),
   ];
 }

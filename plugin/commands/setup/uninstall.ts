@@ -13,7 +13,7 @@ import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import { type Outcome, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { uninstallOptions } from './command.ts';
-import { findHubSettings } from './hub-settings.ts';
+import { findHubSettings, type InitSettings } from './hub-settings.ts';
 import {
   deleteIfPresent,
   describeObject,
@@ -49,15 +49,17 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     if (kept.length > 0) await printLine('To remove the CRDs, the CA and the registrations, add --purge.');
     return { coverage: 'none' };
   }
-  // Print these first, since a purge deletes the only list of them.
+  const settings = (await findHubSettings(controlPlane)) ?? {};
+  const { externalHub } = settings;
+  // Print these first, since a purge deletes the only record of them.
   if (members.length > 0) await printLine(`Members: ${members.join(', ')}`);
+  if (settings.store) await printLine(`Store: ${describeBucket(settings)}`);
   if (dryRun) {
     for (const object of all) await printLine(`would delete ${describeObject(object)}`);
     return { coverage: 'none' };
   }
   if (!yes) await confirm(questionOf(plan, context, purge), 'nothing is removed');
 
-  const { externalHub } = (await findHubSettings(controlPlane)) ?? {};
   await deleteAll(client, hubObjects);
   await withdrawStatuses(client);
   await deleteAll(client, definitions);
@@ -71,6 +73,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   const lines = [
     `The hub is removed from context "${context}". Workloads in the members keep running.`,
     ...(externalHub ? [`Stop "fed-agent hub" at ${externalHub}.`] : []),
+    ...describeStore(settings, purge),
     ...(purge ? afterPurge : describeKept(plan)),
     `To remove a member's agent${purge ? '' : ', which gives up its key'} (under Helm, after helm uninstall):`,
     ...removeAgentCommands,
@@ -86,8 +89,23 @@ const afterPurge = [
 
 function questionOf({ members, placements }: UninstallPlan, context: string, purge: boolean): string {
   if (!purge) return `Remove the hub from "${context}", and keep the fleet's registrations?`;
-  const lost = `its CA, MemberClusters (${members.length}) and Placements (${placements})`;
+  const lost = `its CA, the key of its stored data, MemberClusters (${members.length}) and Placements (${placements})`;
   return `Remove the hub from "${context}", with ${lost}? Every member would have to join again.`;
+}
+
+/** The final slash keeps a removal from matching a longer prefix. */
+function describeBucket({ store = '', storeEndpoint }: InitSettings): string {
+  return `${store.replace(/\/*$/, '/')}${storeEndpoint ? ` at ${storeEndpoint}` : ''}`;
+}
+
+function describeStore(settings: InitSettings, purge: boolean): string[] {
+  if (!settings.store && !settings.externalHub) return ['Last-known data and its history go with the pods.'];
+  const place = settings.store ? describeBucket(settings) : "the hub's --data-dir";
+  return [
+    purge
+      ? `The store's key is deleted, so only a backup could open its files. Remove them from ${place}`
+      : `The store's key stays, and so do its files in ${place}`,
+  ];
 }
 
 function describeKept({ kept, placements }: UninstallPlan): string[] {

@@ -67,7 +67,7 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
     refuseIfHelmManages(cluster, `the MemberCluster ${name}`, advice);
   }
   const leaving = await planLeaving(controlPlane, name, mode);
-  const question = `Remove ${name} from the fleet of "${context}" and revoke its key?`;
+  const question = `Remove ${name} from the fleet of "${context}", revoke its key and delete its stored history?`;
   if (!flags.yes) await confirm(question, `${name} stays joined`);
 
   // This comes first, since the hub finishes an unjoin that is interrupted. A revocation must not depend on it.
@@ -93,6 +93,7 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   await reportCopies(controlPlane, name, leaving);
   const lines = [
     `Cluster ${name} is unjoined, and its key is revoked.`,
+    'The hub deletes its last-known data and its history.',
     ...holders.map((finalizer) => `Its MemberCluster stays until the finalizer ${finalizer} is done.`),
     'To remove its agent (under Helm, after helm uninstall):',
     ...removeAgentCommands,
