@@ -19,6 +19,7 @@ if [ "${1-}" != --debian-only ]; then
   from_conda shellcheck shellcheck
   from_conda k9s k9s
   from_conda stern stern
+  from_conda rclone rclone
 fi
 
 packages= services=

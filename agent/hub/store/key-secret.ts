@@ -42,10 +42,11 @@ export async function keepKeys(keyring: Keyring, api: ApiClient, runtime: Runtim
       const added = Object.fromEntries(lacking.map((key) => [`key-${key.id}`, key.secret.toString('hex')]));
       const data = { ...secret?.data, ...encodeSecret(added) };
       if (lacking.length > 0) {
+        const isFirst = keyring.keys.size === 0;
         const saving = secrets.save({ metadata: { name: hub.storeKey }, ...secret, data }, { signal });
         const saved = await saving.catch(ignoring('Conflict'));
         if (!saved) return reconcile();
-        if (keyring.keys.size > 0) log.warn(`put a missing key back into the Secret ${hub.storeKey}`);
+        if (!isFirst) log.warn(`put a missing key back into the Secret ${hub.storeKey}`);
         keyring.add(keysIn(saved));
       }
     }

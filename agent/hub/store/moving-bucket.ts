@@ -95,10 +95,10 @@ export class MovingBucket implements Bucket {
         const present = new Set((await listAll(this.current, undefined, signal)).map(({ name }) => name));
         await limit.map(names, async (name) => {
           const data = present.has(name) ? undefined : await ignoreNotFound(former.get(name, signal));
-          // A directory need not have room for all of a bucket.
+          // A file that retention refuses is given up, but a bucket that is full may get room again.
           await (data &&
             add(name, data).catch((error: unknown) => {
-              if (!hasCode(error, 'TooLarge') || this.kind !== 'directory') throw error;
+              if (!hasCode(error, 'TooLarge') || (this.kind === 's3' && this.current.fault)) throw error;
             }));
           signal.throwIfAborted();
           if (former.kind === 'directory') await former.delete(name, signal);

@@ -4,7 +4,7 @@ import { delimiter } from 'node:path';
 import { Daemon, type DaemonSpec } from '../../harness/daemon.ts';
 import type { Sandbox } from '../../harness/sandbox.ts';
 
-/** Runs a Debian server in the foreground, and waits until it accepts connections. */
+/** Runs a server in the foreground, and waits until it accepts connections. */
 export async function startProgram(
   sandbox: Sandbox,
   spec: DaemonSpec,
@@ -13,7 +13,7 @@ export async function startProgram(
   const daemon = new Daemon(sandbox, {
     ...spec,
     // Only root has this folder on the PATH.
-    env: { PATH: [sandbox.env.PATH, '/usr/sbin'].join(delimiter) },
+    env: { PATH: [sandbox.env.PATH, '/usr/sbin'].join(delimiter), ...spec.env },
     async ready() {
       const socket = connect(address);
       await once(socket, 'connect');
