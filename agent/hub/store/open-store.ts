@@ -56,13 +56,14 @@ export function readStoreSettings(
   };
 }
 
-function openBucket(settings: BucketSettings, api: ApiClient, runtime: Runtime): Bucket {
+/** `changed` is called when the Secret with the credentials changes. */
+function openBucket(settings: BucketSettings, api: ApiClient, changed: () => void, runtime: Runtime): Bucket {
   const { secret: name } = settings;
   if (!name) return new S3Bucket(settings, { read: async () => ({}) });
   const scope = new Scope(runtime.signal);
   const following = startInformer(
     api.resource(builtIn.secrets, hub.namespace),
-    { fieldSelector: `metadata.name=${name}`, changed() {}, deleted() {} },
+    { fieldSelector: `metadata.name=${name}`, changed, deleted: changed },
     { ...runtime, signal: scope.signal },
   ).catch(() => undefined);
   return new S3Bucket(settings, {
@@ -89,7 +90,7 @@ export function openStore(
 
   function apply({ limits, bucket }: ReturnType<typeof readStoreSettings>): void {
     if (!isDeepStrictEqual(bucket, store.health.settings))
-      store.moveTo(bucket ? openBucket(bucket, api, runtime) : directory, bucket);
+      store.moveTo(bucket ? openBucket(bucket, api, () => store.checkNow(), runtime) : directory, bucket);
     if (isDeepStrictEqual(limits, store.limits)) return;
     store.limits = limits;
     store.changes.notify();

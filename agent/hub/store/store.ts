@@ -189,6 +189,11 @@ export class Store {
     this.#bytes -= this.roomFor(bytes);
   }
 
+  /** Brings the next check forward, for when its outcome may have changed. */
+  checkNow(): void {
+    this.#round?.abort();
+  }
+
   /** Keeps `health` current and finishes moves, until the runtime's signal aborts. */
   async run(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
@@ -240,7 +245,7 @@ export class Store {
 
   #noteChange(): void {
     this.#countAt = -Infinity;
-    this.#round?.abort();
+    this.checkNow();
     this.changes.notify();
   }
 

@@ -19,8 +19,14 @@ export async function startS3(sandbox: Sandbox, { certFile, keyFile }: Identity)
   const folder = join(root, 'fleet');
   mkdirSync(folder, { recursive: true });
   const args = [
-    ...['serve', 's3', root, `--addr=${host}:${port}`, `--cert=${certFile}`, `--key=${keyFile}`],
-    ...['--config=', `--cache-dir=${root}-cache`],
+    'serve',
+    's3',
+    root,
+    `--addr=${host}:${port}`,
+    `--cert=${certFile}`,
+    `--key=${keyFile}`,
+    '--config=',
+    `--cache-dir=${root}-cache`,
     ...s3Keys.map(({ accessKeyId, secretAccessKey }) => `--auth-key=${accessKeyId},${secretAccessKey}`),
   ];
   const env = { PATH: pathWith(sandbox, 'rclone') };

@@ -17,8 +17,12 @@ function create() {
   return { path, bucket: new DirectoryBucket(path) };
 }
 
-describe('a directory', () => testBucketContract(() => create().bucket));
-describe('the memory bucket of the tests', () => testBucketContract(() => new MemoryBucket()));
+describe('a directory', () => {
+  testBucketContract(() => create().bucket);
+});
+describe('the memory bucket of the tests', () => {
+  testBucketContract(() => new MemoryBucket());
+});
 
 test('only the owner can read the files and their names', async () => {
   const { path, bucket } = create();
