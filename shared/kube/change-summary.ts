@@ -96,7 +96,9 @@ export function summarizeChange(
   const shown = differences.filter(({ path }) => !isBookkeeping(path));
   const news = shown.filter(({ path }) => path[0] !== 'status');
   const isStatus = news.length === 0;
-  const chosen = isStatus ? shown.sort((a, b) => a.path.length - b.path.length) : news;
+  const chosen = isStatus
+    ? shown.sort((a, b) => rankOf(a) - rankOf(b) || a.path.length - b.path.length)
+    : news;
   const limits = summaryLimits[isStatus ? 'status' : 'news'];
   const fields = chosen.slice(0, limits.fields).map((each) => toFieldChange(each, limits.valueLength));
   const more = chosen.length - fields.length;
@@ -128,6 +130,13 @@ function isBookkeeping([top, field, key]: Step[]): boolean {
   if (top === 'status') return field === 'observedGeneration';
   if (top !== 'metadata') return false;
   return field === 'generation' || (field === 'annotations' && bookkeepingAnnotations.has(key as string));
+}
+
+/** Words and counts that changed, such as a phase, say the most about a status, and IDs and whole parts the least. */
+function rankOf({ values }: Difference): number {
+  const isBrief = (value: unknown): boolean =>
+    typeof value === 'string' ? value.length <= summaryLimits.status.valueLength : typeof value !== 'object';
+  return values.every(isBrief) ? Number(values.includes(undefined)) : 2;
 }
 
 function countContainers(object: KubeObject): number {

@@ -51,7 +51,7 @@ export type ChangesEvent =
   | { type: 'progress' }
   /** All that was sent is void, and another replica begins again. */
   | { type: 'restart' }
-  /** A piece of the next packed page, which `unpackChanges` opens. */
+  /** A piece of the next packed page, which `openChanges` opens. */
   | { type: 'chunk'; bytes: Uint8Array }
   | { type: 'page'; items: number }
   /** This event comes last, and an answer without it was cut. `statusChanges` counts those that were left out. */
@@ -84,28 +84,70 @@ export async function* changesEvents(
   { filter, period, seen }: { filter: ChangeFilter; period: Period; seen: () => PeriodSeen },
 ): AsyncGenerator<ChangesEvent> {
   const matches = changeMatcher(filter, period);
-  let page: RecordedChange[] = [];
+  const page = new PageWriter();
   let statusChanges = 0;
-  function* flush(): Generator<ChangesEvent> {
-    const packed = gzipSync(stringifyJson(page), { level: 1 });
-    for (let offset = 0; offset < packed.length; offset += chunkBytes)
-      yield { type: 'chunk', bytes: packed.subarray(offset, offset + chunkBytes) };
-    yield { type: 'page', items: page.length };
-    page = [];
-  }
   for await (const batch of batches) {
     for (const change of batch) {
       if (!matches(change)) continue;
       if (change.isStatus && !filter.withStatus) statusChanges++;
-      else if (page.push({ ...change, labels: undefined, oldLabels: undefined }) === pageChanges)
-        yield* flush();
+      else if (page.add(change) === pageChanges) yield* page.flush();
     }
     yield { type: 'progress' };
   }
-  if (page.length > 0) yield* flush();
+  yield* page.flush();
   yield { type: 'covered', ...seen(), statusChanges };
 }
 
+/** `summary` is an index into the page's summaries. */
+type SentChange = [summary: number, atMs: number, name: string, namespace: string, sinceMs?: number];
+
+/**
+ * A page is gzipped lines of JSON: one with all its changes, and then one for each distinct summary. A fleet's changes
+ * are much alike, so a reader parses few summaries, and can compare them as text.
+ */
+class PageWriter {
+  #changes: SentChange[] = [];
+  readonly #summaries = new Map<string, number>();
+
+  /** Returns the number of changes in the page. */
+  add(change: RecordedChange): number {
+    const { type, fields, more, digest, isStatus, hasOneContainer, manager } = change;
+    const text = stringifyJson({ type, fields, more, digest, isStatus, hasOneContainer, manager });
+    let index = this.#summaries.get(text);
+    if (index === undefined) this.#summaries.set(text, (index = this.#summaries.size));
+    const { atMs, name, namespace = '', sinceMs } = change;
+    return this.#changes.push(
+      sinceMs === undefined ? [index, atMs, name, namespace] : [index, atMs, name, namespace, sinceMs],
+    );
+  }
+
+  *flush(): Generator<ChangesEvent> {
+    const items = this.#changes.length;
+    if (items === 0) return;
+    const packed = gzipSync([JSON.stringify(this.#changes), ...this.#summaries.keys()].join('\n'), {
+      level: 1,
+    });
+    this.#changes = [];
+    this.#summaries.clear();
+    for (let offset = 0; offset < packed.length; offset += chunkBytes)
+      yield { type: 'chunk', bytes: packed.subarray(offset, offset + chunkBytes) };
+    yield { type: 'page', items };
+  }
+}
+
+/** Each summary is the JSON of a `ChangeSummary`, and the namespace of a cluster-scoped object is empty. */
+export function openChanges(packed: Uint8Array): { changes: SentChange[]; summaries: string[] } {
+  const [changes = '', ...summaries] = gunzipWithin(packed, maxPageBytes, 'one page').toString().split('\n');
+  return { changes: JSON.parse(changes) as SentChange[], summaries };
+}
+
 export function unpackChanges(packed: Uint8Array): RecordedChange[] {
-  return parseJson(gunzipWithin(packed, maxPageBytes, 'one page').toString()) as RecordedChange[];
+  const { changes, summaries } = openChanges(packed);
+  return changes.map(([index, atMs, name, namespace, sinceMs]) => ({
+    ...(parseJson(summaries[index] ?? '') as ChangeSummary),
+    atMs,
+    name,
+    namespace: namespace || undefined,
+    sinceMs,
+  }));
 }

@@ -37,6 +37,7 @@ export function outcomeOfChanges(result: Result): Outcome {
     ),
     hidden: answer.hidden,
     action: 'read',
+    isOfHistory: true,
     howToAllow: namespace
       ? undefined
       : 'choose a namespace with -n, or ask an administrator for kubectl fed grant',

@@ -3,7 +3,6 @@ import { escapeText } from '../../../shared/base/escape-text.ts';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import { formatPath } from '../../../shared/kube/compare-fields.ts';
 import type { Period } from '../../../shared/member/changes.ts';
-import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { type Screen, screenOf } from '../../cli/screen.ts';
 import { jsonPieces } from '../../output/list.ts';
 import { inChunks, listSome } from '../../output/text.ts';
@@ -27,8 +26,8 @@ function memoize<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value 
 const secondText = memoize((second: number) =>
   new Date(second * 1000).toISOString().slice(0, -'.000Z'.length),
 );
-const toSecond = (ms: number): string => secondText(Math.floor(ms / 1000));
-const toIsoTime = (ms: number): string => `${toSecond(ms)}.${`${1000 + Math.floor(ms % 1000)}`.slice(1)}Z`;
+const toIsoTime = (ms: number): string =>
+  `${secondText(Math.floor(ms / 1000))}.${`${1000 + Math.floor(ms % 1000)}`.slice(1)}Z`;
 
 /** Returns inert cells, the headers first. `nowMs` is the hub's time. */
 export function tabulateChanges(
@@ -37,23 +36,26 @@ export function tabulateChanges(
 ): string[][] {
   const today = Math.floor(nowMs / dayMs);
   const isToday = rows.every(({ fromMs }) => Math.floor(fromMs / dayMs) === today);
-  const time = (ms: number): string => `${toSecond(ms).slice(isToday ? '2000-01-01T'.length : 0)}Z`;
+  const time = memoize(
+    (second: number) => `${secondText(second).slice(isToday ? '2000-01-01T'.length : 0)}Z`,
+  );
   const cellsOf = memoize((what: Happening) => describe(what).map(escapeText));
   const table = [
     ['TIME', 'CLUSTERS', ...(hasNamespace ? ['NAMESPACE'] : []), 'OBJECT', 'CHANGE', 'MANAGER', 'DETAILS'],
   ];
   for (const { fromMs, toMs, occurrences } of rows) {
-    const [{ what, namespace, name }] = occurrences;
-    const [start, end] = [time(fromMs), time(toMs)];
+    const [{ what, namespace, name, isBetween }] = occurrences;
+    const start = time(Math.floor(fromMs / 1000));
+    const end = time(Math.floor(toMs / 1000));
     const span = start === end ? start : `${start} to ${end}`;
-    const when = what.kind === 'change' && what.isBetween ? `between ${start} and ${end}` : span;
+    const when = isBetween ? `between ${start} and ${end}` : span;
     const names = occurrences.map(({ cluster }) => cluster).sort();
     const clusters = screen.width < Infinity ? listSome(names, maxNamesOnTerminal) : names.join(',');
     const [kind = '', change = '', manager = '', details = ''] = cellsOf(what);
     const object = name === undefined ? kind : `${kind}/${escapeText(name)}`;
     table.push(
       hasNamespace
-        ? [when, clusters, escapeText(namespace ?? '<none>'), object, change, manager, details]
+        ? [when, clusters, escapeText(namespace || '<none>'), object, change, manager, details]
         : [when, clusters, object, change, manager, details],
     );
   }
@@ -85,11 +87,14 @@ export function changesAsJson(
   const shared = memoize((what: Happening) => escapeText(membersOf(toJson(what))));
   function* items(): Generator<string> {
     for (const { fromMs, toMs, occurrences } of rows) {
-      const [{ what, namespace, name }] = occurrences;
+      const [{ what, namespace, name, isBetween }] = occurrences;
       const each = occurrences.map(
         (one) => `{"name":${JSON.stringify(one.cluster)},${timesOf(one.fromMs, one.toMs)}}`,
       );
-      const object = name === undefined ? '' : `${escapeText(membersOf({ namespace, name }))},`;
+      const object =
+        name === undefined
+          ? ''
+          : `${escapeText(membersOf({ namespace: namespace || undefined, name, between: isBetween }))},`;
       yield `\n        {${timesOf(fromMs, toMs)},${object}${shared(what)},"clusters":[${each.join()}]}`;
     }
   }
@@ -116,8 +121,7 @@ function toJson(what: Happening): object {
   const { type, fields, more, isStatus, manager } = what.summary;
   return {
     type,
-    resource: qualifiedName(what.resource),
-    between: what.isBetween,
+    resource: what.resourceName,
     manager,
     statusOnly: isStatus,
     fields: fields?.map(({ path, from, to, isCut, isOrder }) => ({

@@ -4,17 +4,18 @@
  * those at which the hub heard of them.
  */
 import type { Health } from '../../../shared/api/member-cluster.ts';
-import { stringifyJson } from '../../../shared/base/json.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { parseJson } from '../../../shared/base/json.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { ChangeSummary } from '../../../shared/kube/change-summary.ts';
-import { type Period, unpackChanges } from '../../../shared/member/changes.ts';
+import { openChanges, type Period } from '../../../shared/member/changes.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { SeenCluster, UnseenSpan } from './seen.ts';
 
 /** What happened, apart from where and when. Equal ones are one object, so they can be compared and cached by identity. */
 export type Happening =
-  | { kind: 'change'; resource: ApiResource; summary: ChangeSummary; isBetween: boolean }
+  | { kind: 'change'; resource: ApiResource; resourceName: string; summary: ChangeSummary }
   | ({ kind: 'state' } & Health)
   | ({ kind: 'gap'; isOfEveryKind: boolean } & Omit<UnseenSpan, keyof Period>);
 
@@ -22,8 +23,11 @@ export type Happening =
 export interface Occurrence extends Period {
   cluster: string;
   what: Happening;
+  /** It is empty for a cluster-scoped object. */
   namespace?: string;
   name?: string;
+  /** The change was at some unknown time in the period. */
+  isBetween?: boolean;
   /** Where it goes in the timeline. */
   orderMs: number;
 }
@@ -83,27 +87,19 @@ function* changesOf({ coverage, gaps, parts }: ClusterAnswer, intern: Intern): G
     if (gaps.history?.find((kind) => kind.resource === resourceName)?.fault) continue;
     let orderMs = 0;
     for (const page of pages) {
-      for (const change of unpackChanges(page)) {
-        const { atMs, sinceMs, namespace, name } = change;
-        const { type, fields, more, digest, isStatus, hasOneContainer, manager } = change;
-        const isBetween = sinceMs !== undefined;
-        const key = stringifyJson([
-          resourceName,
-          isBetween,
-          type,
-          fields,
-          digest,
-          isStatus,
-          hasOneContainer,
-          manager,
-        ]);
-        const what = intern(key, () => {
-          const summary = { type, fields, more, digest, isStatus, hasOneContainer, manager };
-          return { kind: 'change', resource, summary, isBetween };
-        });
+      const { changes, summaries } = openChanges(page);
+      const happenings = summaries.map((text) =>
+        intern(`${resourceName} ${text}`, () => {
+          return { kind: 'change', resource, resourceName, summary: parseJson(text) as ChangeSummary };
+        }),
+      );
+      for (const [index, atMs, name, namespace, sinceMs] of changes) {
+        const what = happenings[index];
+        if (!what) throw new FedError('ProtocolError', 'the hub sent a change without its summary');
         // A hub's clock that was set back must not put a change before the one that it followed.
         orderMs = Math.max(orderMs, atMs);
-        yield { cluster, what, namespace, name, fromMs: sinceMs ?? atMs, toMs: atMs, orderMs };
+        const isBetween = sinceMs !== undefined;
+        yield { cluster, what, namespace, name, isBetween, fromMs: sinceMs ?? atMs, toMs: atMs, orderMs };
       }
     }
   }
@@ -127,10 +123,7 @@ function toRows(occurrences: Occurrence[]): TimelineRow[] {
 
   for (const occurrence of occurrences) {
     const { cluster, what, namespace = '', name, fromMs, toMs } = occurrence;
-    const key =
-      what.kind === 'change'
-        ? `${what.resource.plural}.${what.resource.group}/${namespace}/${name}`
-        : what.kind;
+    const key = what.kind === 'change' ? `${what.resourceName}/${namespace}/${name}` : what.kind;
     let track = tracks.get(key);
     if (!track) {
       tracks.set(key, [add(occurrence)]);
@@ -169,5 +162,5 @@ function trackOf(indexes: number[], rows: TimelineRow[]): Track {
 /** A rollout may take any time to cross a fleet, but two outages at different times are two incidents. */
 function areTogether(first: Occurrence, other: Occurrence): boolean {
   const apartMs = Math.max(Math.abs(first.fromMs - other.fromMs), Math.abs(first.toMs - other.toMs));
-  return first.what.kind === 'change' || apartMs <= togetherMs;
+  return first.what.kind === 'change' ? first.isBetween === other.isBetween : apartMs <= togetherMs;
 }

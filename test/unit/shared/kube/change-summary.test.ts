@@ -88,6 +88,27 @@ describe('what counts as a change', () => {
 });
 
 describe('a large change', () => {
+  test('of a status, words and counts are kept first', () => {
+    const status = (restartCount: number, phase: string, more: object) =>
+      object({
+        status: {
+          ...more,
+          phase,
+          statuses: [{ name: 'web', id: `${restartCount}`.repeat(64), restartCount }],
+        },
+      });
+    const fields = fieldsOf(
+      status(0, 'Pending', {}),
+      status(1, 'Running', { a: [], b: {}, c: {}, ip: '::1' }),
+    );
+    expect(fields?.map(([path]) => path)).toEqual([
+      '.status.phase',
+      '.status.statuses[name=web].restartCount',
+      '.status.ip',
+      '.status.a',
+    ]);
+  });
+
   test('a long value is shown where it differs', () => {
     const config = (value: string) =>
       object({ data: { conf: `${'a'.repeat(5000)}${value}${'z'.repeat(5000)}` } });
