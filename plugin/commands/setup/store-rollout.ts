@@ -100,7 +100,8 @@ function whyNotUsed({ state, version, store }: HubReplica, wanted?: BucketSettin
   const { problem, settings, isChecked } = store;
   // Settings that a replica refuses never become those in use.
   if (problem?.reason === 'BadConfig') return problem.message;
-  if (!isDeepStrictEqual(settings, wanted)) return "it uses another store, and its own flags win over init's";
+  if (!isDeepStrictEqual(settings, wanted))
+    return 'it still uses another store, as it does if it has --store flags of its own';
   if (problem && unusable.includes(problem.reason)) return problem.message;
   return isChecked ? undefined : 'the store has not answered yet';
 }

@@ -51,9 +51,10 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   }
   const settings = (await findHubSettings(controlPlane)) ?? {};
   const { externalHub } = settings;
+  const bucket = describeBucket(settings);
   // Print these first, since a purge deletes the only record of them.
   if (members.length > 0) await printLine(`Members: ${members.join(', ')}`);
-  if (settings.store) await printLine(`Store: ${describeBucket(settings)}`);
+  if (bucket) await printLine(`Store: ${bucket}`);
   if (dryRun) {
     for (const object of all) await printLine(`would delete ${describeObject(object)}`);
     return { coverage: 'none' };
@@ -73,7 +74,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   const lines = [
     `The hub is removed from context "${context}". Workloads in the members keep running.`,
     ...(externalHub ? [`Stop "fed-agent hub" at ${externalHub}.`] : []),
-    ...describeStore(settings, purge),
+    describeStore(bucket ?? (externalHub && "the hub's --data-dir"), purge),
     ...(purge ? afterPurge : describeKept(plan)),
     `To remove a member's agent${purge ? '' : ', which gives up its key'} (under Helm, after helm uninstall):`,
     ...removeAgentCommands,
@@ -94,18 +95,17 @@ function questionOf({ members, placements }: UninstallPlan, context: string, pur
 }
 
 /** The final slash keeps a removal from matching a longer prefix. */
-function describeBucket({ store = '', storeEndpoint }: InitSettings): string {
+function describeBucket({ store = '', storeEndpoint }: InitSettings): string | undefined {
+  if (!store.startsWith('s3://')) return undefined;
   return `${store.replace(/\/*$/, '/')}${storeEndpoint ? ` at ${storeEndpoint}` : ''}`;
 }
 
-function describeStore(settings: InitSettings, purge: boolean): string[] {
-  if (!settings.store && !settings.externalHub) return ['Last-known data and its history go with the pods.'];
-  const place = settings.store ? describeBucket(settings) : "the hub's --data-dir";
-  return [
-    purge
-      ? `The store's key is deleted, so only a backup could open its files. Remove them from ${place}`
-      : `The store's key stays, and so do its files in ${place}`,
-  ];
+/** `place` is where files outlast the hub, if they do. */
+function describeStore(place: string | undefined, purge: boolean): string {
+  if (!place) return 'Last-known data and its history go with the pods.';
+  return purge
+    ? `The store's key is deleted, so only a backup could open its files. Remove them from ${place}`
+    : `The store's key stays, and so do its files in ${place}`;
 }
 
 function describeKept({ kept, placements }: UninstallPlan): string[] {
