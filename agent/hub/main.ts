@@ -107,7 +107,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     runtime,
   );
   startRotationController({ api: controlPlane, registry, peers, certificates, enrolments }, runtime);
-  const { placements, cacheMirror } = controllers;
+  const { placements, cacheMirror, files } = controllers;
 
   // Nothing listens until these are loaded, or an early answer would leave clusters out.
   await Promise.all([
@@ -138,7 +138,10 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   );
   const servers = { api, agents, peers: createPeerServer(peers) };
   const links = new Shedder(host, peers, gossip, runtime);
-  const drain = prepareDrain({ api, peers, links, cacheMirror, watches, accepting }, runtime);
+  const drain = prepareDrain(
+    { api, peers, links, cache: { save: () => cacheMirror.flush() }, files, watches, accepting },
+    runtime,
+  );
   await certificates.start(servers, registry, settings);
   await listenForPeers(servers.peers, peerAddress, membership, signal);
   await listenOnAll(api, apiAddresses, signal, watches.signal);

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
-import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { type Runtime, type Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { Peers } from './peers.ts';
 import { longestDrainMs, renewEveryMs } from './replica.ts';
@@ -11,16 +10,18 @@ const finishMs = 20_000;
 const shortestDrainMs = 1500;
 /** The conditions that a drain waits for have no common event, and are cheap to check. */
 const pollMs = 50;
-/** A failed copy is retried soon, since the rows of a cluster that is down would be lost with this process. */
-const copyBackoff: Backoff = { initialMs: 500, maxMs: 500 };
+/** A failed save is repeated, but not for long, since a store that stays away must not hold up every stop. */
+const [saveAttempts, saveRetryMs] = [5, 500];
 
 interface Parts {
   api: Server;
   peers: Peers;
   /** `needed` counts the tunnels here whose agents have no working one elsewhere yet. */
   links: { readonly needed: number; sendAway(): void };
-  /** Copies last-known data to its next holders, and resolves with whether all of it is there. */
-  cacheMirror: { flush(): Promise<boolean> };
+  /** `save` writes the last-known data that is only in memory, and resolves with whether that worked. */
+  cache: { save(): Promise<boolean> };
+  /** `isMirrored` says whether other replicas have every file that would be lost with this one. */
+  files: { isMirrored(): boolean };
   /** Ends the watches that can be resumed on another replica. */
   watches: Scope;
   /** Closes the agents' port to new connections. */
@@ -32,7 +33,7 @@ interface Parts {
  * still send new connections here, then hands over, and then waits for open requests.
  */
 export function prepareDrain(
-  { api, peers, links, cacheMirror, watches, accepting }: Parts,
+  { api, peers, links, cache, files, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
 ): (delayMs?: number) => Promise<void> {
   const open = new Set<ServerResponse>();
@@ -59,20 +60,32 @@ export function prepareDrain(
     const isAnnounced = (): boolean =>
       membership.replicas.some((replica) => membership.isSelf(replica) && replica.draining);
     await until(renewEveryMs, isAnnounced);
-    if (!hasSuccessor()) return;
-    links.sendAway();
-    let isCopied = false;
-    const handOver = async (): Promise<void> => {
-      // Before the announcement the share is still ours, so there would seem to be nothing to copy.
-      await until(longestDrainMs, () => isAnnounced() || !membership.holdsLease);
-      while (!signal.aborted && !(isCopied = await cacheMirror.flush()))
-        await sleep(clock, backoffMs(copyBackoff, 0), signal);
-    };
-    void handOver();
-    await sleep(clock, shortestDrainMs);
-    api.close();
-    watches.abort();
-    const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
-    await until(longestDrainMs, () => !hasSuccessor() || (isCopied && links.needed === 0 && isServed()));
+    if (hasSuccessor()) {
+      links.sendAway();
+      // A cluster that is still ours goes on changing, so the save waits until the share has been given up.
+      const isSaved = startSaving(until(longestDrainMs, () => isAnnounced() || !membership.holdsLease));
+      await sleep(clock, shortestDrainMs);
+      api.close();
+      watches.abort();
+      const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
+      const isHandedOver = (): boolean => isSaved() && files.isMirrored() && links.needed === 0 && isServed();
+      await until(longestDrainMs, () => !hasSuccessor() || isHandedOver());
+    }
+    // The last replica saves too, for the one that starts on its directory or its bucket.
+    if (!hasSuccessor()) await until(longestDrainMs, startSaving());
   };
+
+  /** Returns a function that says whether the saving is over, however it went. */
+  function startSaving(after?: Promise<void>): () => boolean {
+    let isOver = false;
+    const save = async (): Promise<void> => {
+      await after;
+      for (let attempt = 1; !(await cache.save()); attempt++) {
+        if (attempt === saveAttempts) return log.warn('the latest last-known data could not be saved');
+        await sleep(clock, saveRetryMs, signal);
+      }
+    };
+    void save().finally(() => (isOver = true));
+    return () => isOver;
+  }
 }

@@ -40,7 +40,7 @@ export function createFileController(parts: Omit<FilesContext, 'entries'>): File
     onError: logOutcome,
   });
 
-  caches.fetchFiles = (entry, whileWanted) => mirror.fetch(entry, whileWanted);
+  caches.fetchFiles = mirror.fetch.bind(mirror);
   return {
     start() {
       const resurvey = (): void => surveys.add();

@@ -5,7 +5,7 @@
  * A replica that is no holder deletes its files once both holders have taken up its offer. A holder leaves out only what
  * its retention would delete. Nothing is remembered of a cluster that is in order, except who its holders are.
  */
-import { FedError, hasCode, ignoring } from '../../../../shared/base/errors.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { KeyedMutex } from '../../../../shared/base/keyed-mutex.ts';
 import type { Backoff } from '../../../../shared/base/retry.ts';
 import { abortable, outcomeLogger, Scope } from '../../../../shared/base/runtime.ts';
@@ -109,10 +109,14 @@ export class Mirror {
     this.#planAll();
   }
 
-  /** Resolves soon, with whether this replica has all that the others have of the cluster. */
-  async fetch(entry: ClusterEntry, signal: AbortSignal): Promise<boolean> {
+  /**
+   * Resolves soon, with whether this replica has all that the others have of the cluster. Without `asksAgain` that leaves
+   * out a file that another has only just written.
+   */
+  async fetch(entry: ClusterEntry, signal: AbortSignal, asksAgain = false): Promise<boolean> {
     const { store, clock } = this.#context;
     if (store.isShared) return true;
+    if (asksAgain) this.#planned.delete(entry);
     // A new owner asks before this has heard of the change.
     if (this.#plan(entry)) this.#queues.lastState.add(entry.id);
     const isLevel = (): boolean => !this.#backlogs.get(entry.id)?.fetchFrom.size;
@@ -222,10 +226,7 @@ export class Mirror {
     const sources = this.#backlogOfLive(id)?.fetchFrom ?? new Set();
     const fetches = [...sources].map(async (instanceId) => {
       const source = this.#context.peers.linkTo({ instanceId })?.replica;
-      // A replica of version 0.1.0 has no files.
-      const isComplete =
-        source && (await this.#fetchFrom(source, id, depth).catch(ignoring('VersionMismatch')));
-      if (isComplete !== false) sources.delete(instanceId);
+      if (!source || (await this.#fetchFrom(source, id, depth))) sources.delete(instanceId);
     });
     await allFinished(fetches).finally(() => this.#settle(id));
   }
@@ -237,12 +238,10 @@ export class Mirror {
     if (!entry || !offer) return;
     const handedOver = this.#holds(entry) ? undefined : await store.list(id);
     const holders = handedOver?.length === 0 ? [] : this.#otherHoldersOf(entry);
-    const answers = await allFinished(
-      holders.map((holder) => this.#offer(holder, id, depth).catch(ignoring('VersionMismatch'))),
-    );
+    const answers = await allFinished(holders.map((holder) => this.#offer(holder, id, depth)));
     if (answers.includes(false)) return;
     // A replica that is stopping keeps its files, as it may start again on the same directory.
-    if (handedOver?.length && answers.every(Boolean) && !membership.self.draining) {
+    if (handedOver?.length && !membership.self.draining) {
       // Had this replica become a holder meanwhile, another might be deleting its own files in reliance on these.
       await this.#fetching.run(id, () =>
         this.#retention.prune(id, () => (backlog.offer === offer ? handedOver : [])),

@@ -123,17 +123,6 @@ describe('when the replicas change', () => {
     await lab.clock.advance(minute);
     expect(standby.labels()).toEqual(['outage', ...all]);
   });
-
-  test('a replica of version 0.1.0 holds up no drain, and nothing is deleted in reliance on it', async () => {
-    const { lab, standby, all } = await startPair([first, third]);
-    await lab.start(second);
-    await lab.clock.advance(minute);
-    expect([standby.labels(), standby.files.isMirrored(), standby.store.health.problem]).toEqual([
-      all,
-      true,
-      undefined,
-    ]);
-  });
 });
 
 describe('a corrupt file', () => {
@@ -178,6 +167,14 @@ describe('a reader', () => {
     recover();
     await lab.clock.advance(0);
     expect(answers).toEqual([[true, all]]);
+  });
+
+  test('can have the others asked again, for a file that has not been offered yet', async () => {
+    const { lab, owner, standby } = await startPair();
+    await lab.fill(standby.bucket, 'eu-1', ['unannounced']);
+    const fetching = owner.caches.fetchFiles(owner.entry(), lab.life.signal, true);
+    await lab.clock.advance(0);
+    expect([await fetching, owner.labels()]).toEqual([true, standby.labels()]);
   });
 
   test('is told after 2 s that files may be lacking', async () => {
