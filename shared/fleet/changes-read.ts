@@ -1,6 +1,5 @@
 /** One cluster's part of `changes`: its recorded changes of each kind, and how much of the period the hub saw. */
 import { FedError } from '../base/errors.ts';
-import { formatMoment } from '../base/moment.ts';
 import { Scope, withIdleTimeout } from '../base/runtime.ts';
 import type { Gap } from '../member/changes.ts';
 import type { ApiResource, MemberCache } from '../member/member.ts';
@@ -114,8 +113,8 @@ export class ChangesRead {
   /** The history cannot know that it begins late because the cluster does. */
   #explain(gap: Gap): Gap {
     const { joinedAtMs = 0 } = this.#selected;
-    if (gap.fromMs >= joinedAtMs || gap.toMs < joinedAtMs || gap.code !== 'NotRemembered') return gap;
-    return { ...gap, code: 'NotJoined', message: `it joined the fleet at ${formatMoment(joinedAtMs)}` };
+    if (gap.fromMs >= joinedAtMs || gap.toMs < joinedAtMs || gap.code !== 'Unobserved') return gap;
+    return { ...gap, code: 'NotJoined', message: 'it had not joined the fleet, or had only just joined' };
   }
 }
 

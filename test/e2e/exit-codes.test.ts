@@ -56,6 +56,7 @@ const table = `
   0 3 3 4 4 3 1   fed wait cluster/bad --timeout 0
   0 3 0 3 3 3 1   fed describe pod web BOTH
   0 3 0 3 3 3 1   fed events BOTH
+  0 3 3 3 3 3 1   fed changes deploy/web -n default --since 1ms BOTH
   0 3 0 3 3 3 1   fed logs web BOTH
   0 3 0 3 3 3 1   fed logs deploy/web --sort-by time BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
