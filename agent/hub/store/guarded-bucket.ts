@@ -17,7 +17,7 @@ type Verb = 'put' | 'get' | 'list' | 'delete';
 export class GuardedBucket implements Bucket {
   readonly kind: Bucket['kind'];
   readonly location: string;
-  hasPassedProbe = false;
+  wasListed = false;
 
   readonly #bucket: Bucket;
   readonly #runtime: Runtime;
@@ -26,6 +26,7 @@ export class GuardedBucket implements Bucket {
   readonly #writes = pLimit(concurrentCalls);
   readonly #faults = new Map<Verb, { error: FedError; bytes: number }>();
   #lastTimeout: FedError | undefined;
+  #hasPassedProbe = false;
   readonly #probeName: string;
 
   constructor(bucket: Bucket, runtime: Runtime) {
@@ -82,7 +83,8 @@ export class GuardedBucket implements Bucket {
   /** Brings `fault` up to date while nothing else is called. A bucket that is known to work is only listed. */
   async probe(signal: AbortSignal): Promise<void> {
     for await (const _ of this.list(probeFolder, signal));
-    if (this.hasPassedProbe && !this.fault) return;
+    this.wasListed = true;
+    if (this.#hasPassedProbe && !this.fault) return;
     const name = this.#probeName;
     // A disk that is nearly full still takes a small file.
     const data = Buffer.alloc(this.#faults.get('put')?.bytes || 1);
@@ -93,7 +95,7 @@ export class GuardedBucket implements Bucket {
       if (!found?.equals(data))
         throw new FedError('Unavailable', `${this.location} does not return what was written to it`);
     }).finally(() => this.delete(name, signal));
-    this.hasPassedProbe = true;
+    this.#hasPassedProbe = true;
   }
 
   #call<T>(verb: Verb, scope: Scope, call: () => Promise<T>, bytes = 0): Promise<T> {

@@ -35,8 +35,8 @@ export class MovingBucket implements Bucket {
   moveTo(bucket: Bucket): void {
     const left = this.current;
     this.current = new GuardedBucket(bucket, this.#runtime);
-    // A bucket that never worked was a mistake in the settings.
-    if (left.kind === 'directory' || left.hasPassedProbe)
+    // A bucket that never answered was a mistake in the settings.
+    if (left.kind === 'directory' || left.wasListed)
       this.#former.set(left, { failedRounds: 0, copied: new Set() });
     else left.close();
     for (const [former, { copied }] of this.#former) {

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -30,6 +31,21 @@ test('only the owner can read the files and their names', async () => {
   expect(['', 'a', 'a/1'].map((name) => statSync(join(path, name)).mode & 0o777)).toEqual([
     0o700, 0o700, 0o600,
   ]);
+});
+
+test('without a path, the directory is removed when the process exits', () => {
+  const { path } = create();
+  const module = new URL('../../../../../agent/hub/store/directory.ts', import.meta.url).href;
+  const script = `import { openDirectory } from '${module}';
+    const bucket = openDirectory(undefined);
+    await bucket.put('a/1', Buffer.from('x'), new AbortController().signal);
+    console.log(bucket.location);`;
+  const env = { ...process.env, TMPDIR: path, TSX_DISABLE_CACHE: '1' };
+  const output = execFileSync(process.execPath, ['--import=tsx', '--input-type=module', '-e', script], {
+    env,
+  });
+  expect(output.toString()).toContain(join(path, 'fed-hub-'));
+  expect(readdirSync(path).filter((name) => name.startsWith('fed-hub-'))).toEqual([]);
 });
 
 test('what a crash left half written is never listed, and goes at the first write', async () => {

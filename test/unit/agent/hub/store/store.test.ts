@@ -218,6 +218,16 @@ describe('a new --store', () => {
     }
   });
 
+  test('rescues the files of a bucket that refuses writes', async () => {
+    const bucket = new MemoryBucket('s3');
+    const file = await createTestStore(bucket).write('a', '1', plain);
+    const { clock, store } = await start(Object.assign(bucket, { capacity: 0 }));
+    const next = new MemoryBucket('s3');
+    store.moveTo(next);
+    await clock.advance(0);
+    expect([...next.files.keys()]).toEqual([file.name]);
+  });
+
   test('works although the former bucket is gone', async () => {
     const { bucket, clock, store, problem } = await start(new MemoryBucket('s3'));
     bucket.isDown = true;
