@@ -70,6 +70,7 @@ export function prepareDrain(
       const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
       const isHandedOver = (): boolean => isSaved() && files.isMirrored() && links.needed === 0 && isServed();
       await until(longestDrainMs, () => !hasSuccessor() || isHandedOver());
+      if (!files.isMirrored()) log.warn('some of the stored files may be on no other replica');
     }
     // The last replica saves too, for the one that starts on its directory or its bucket.
     if (!hasSuccessor()) await until(longestDrainMs, startSaving());
