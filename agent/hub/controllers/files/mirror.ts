@@ -275,7 +275,8 @@ export class Mirror {
     };
     return this.#fetching.run(id, async () => {
       requireHeld();
-      const lacking = Array.isArray(files) ? files.map(asLastState) : await this.#findLacking(source, id);
+      const { all, lacking } = await this.#compare(source, id, files);
+      using _ = this.#retention.expect(id, all);
       const due = files === 'lastState' ? lacking.filter(isLastState) : lacking;
       for (const file of due) await this.#fetchFile(source, file);
       const entry = requireHeld();
@@ -286,14 +287,21 @@ export class Mirror {
     });
   }
 
-  /** The newest come first. */
-  async #findLacking(source: Replica, id: string): Promise<RankedFile[]> {
+  /** Ranks the files of both replicas together, and picks those to fetch, the newest first. */
+  async #compare(
+    source: Replica,
+    id: string,
+    files: Offer['files'],
+  ): Promise<Record<'all' | 'lacking', RankedFile[]>> {
+    if (Array.isArray(files)) return { all: [], lacking: files.map(asLastState) };
     const theirs = await listRemote(this.#context, source, id);
-    if (theirs.length === 0) return [];
-    const ours = await this.#context.store.list(id);
+    const ours = theirs.length > 0 ? await this.#context.store.list(id) : [];
     const held = new Set(ours.map(({ name }) => name));
     const all = rankFiles([...ours, ...theirs.filter(({ name }) => !held.has(name))]);
-    return all.filter((file) => !held.has(file.name) && this.#retention.wants(file)).reverse();
+    return {
+      all,
+      lacking: all.filter((file) => !held.has(file.name) && this.#retention.wants(file)).reverse(),
+    };
   }
 
   async #fetchFile(source: Replica, file: RankedFile): Promise<void> {

@@ -7,16 +7,19 @@ export interface RankedFile extends StoredFile {
   neededUntil: number;
 }
 
-/** Takes one cluster's files, and returns them in the order in which they can be spared. */
-export function rankFiles(files: StoredFile[]): RankedFile[] {
+/** Takes one cluster's files, and returns them in the order in which they can be spared. `least` is by name. */
+export function rankFiles(files: StoredFile[], least?: ReadonlyMap<string, number>): RankedFile[] {
   const needs = neededUntil(files);
   return files
-    .map((file) => ({ ...file, neededUntil: needs.get(file) ?? Infinity }))
-    .sort((a, b) => a.neededUntil - b.neededUntil || Number(isPart(a)) - Number(isPart(b)));
+    .map((file) => ({
+      ...file,
+      neededUntil: Math.max(needs.get(file) ?? Infinity, least?.get(file.name) ?? -Infinity),
+    }))
+    .sort((a, b) => a.neededUntil - b.neededUntil || Number(isPiece(a)) - Number(isPiece(b)));
 }
 
-/** The parts of a large file are fetched before its head, and deleted after it. */
-const isPart = ({ label }: StoredFile): boolean => label.startsWith('p-');
+/** The pieces of a large file are fetched before the file that refers to them, and deleted after it. */
+const isPiece = ({ label }: StoredFile): boolean => /^[brn]-/.test(label);
 
 export const isLastState = (file: RankedFile): boolean => file.neededUntil === Infinity;
 

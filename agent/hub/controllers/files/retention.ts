@@ -55,6 +55,8 @@ export class Retention {
   readonly #arrivals = new Map<string, StoredFile[]>();
   /** The sizes of the files that are being written, by name. */
   readonly #reserved = new Map<string, number>();
+  /** While a cluster's files are being fetched, for how long each will be needed once all are here. */
+  readonly #expected = new Map<string, Map<string, number>>();
   readonly #pruning = new KeyedMutex();
   readonly #evicting = pLimit(1);
   readonly #sweeps: WorkQueue;
@@ -115,6 +117,12 @@ export class Retention {
     return neededUntil > Math.max(expiredUntilMs(this.#context.store), evictedUntilMs);
   }
 
+  /** A file can seem useless until the others have arrived, so meanwhile none is ranked lower than it is here. */
+  expect(id: string, files: RankedFile[]): Disposable {
+    this.#expected.set(id, new Map(files.map(({ name, neededUntil }) => [name, neededUntil])));
+    return { [Symbol.dispose]: () => void this.#expected.delete(id) };
+  }
+
   /** Makes room for the file, and calls `put`, again if the disk turns out to be full. `TooLarge` means no room. */
   async admit(file: RankedFile, put: () => Promise<unknown>): Promise<void> {
     const below = isLastState(file) ? this.#priorityOf(file.cluster) : priorities.none;
@@ -149,7 +157,7 @@ export class Retention {
       const arrivals: StoredFile[] = [];
       this.#arrivals.set(id, arrivals);
       try {
-        const listed = rankFiles(await store.list(id));
+        const listed = rankFiles(await store.list(id), this.#expected.get(id));
         const expiredMs = expiredUntilMs(store);
         const needed = listed.filter(({ neededUntil }) => neededUntil > expiredMs);
         const chosen = new Set(choose(needed).map(({ name }) => name));

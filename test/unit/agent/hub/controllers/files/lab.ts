@@ -12,6 +12,7 @@ import { HubLab } from '../../../../support/hub-lab.ts';
 import { createTestStore, MemoryBucket } from '../../../../support/memory-bucket.ts';
 
 // Labels that say for how long they are needed: `until-MS`, and `state-N`, of which the highest supersedes the others.
+// A `tail` is worthless without a state.
 vi.mock(import('../../../../../../agent/hub/cache/history/labels.ts'), async (importOriginal) => {
   const real = await importOriginal();
   const numberOf = ({ label }, kind: string) => Number(new RegExp(`^${kind}-(\\d+)`).exec(label)?.[1]);
@@ -20,6 +21,7 @@ vi.mock(import('../../../../../../agent/hub/cache/history/labels.ts'), async (im
     const latest = Math.max(...files.map((file) => numberOf(file, 'state') || 0));
     for (const file of files) {
       if (numberOf(file, 'until')) needs.set(file, numberOf(file, 'until'));
+      if (file.label.startsWith('tail') && latest === 0) needs.set(file, 0);
       if (numberOf(file, 'state') < latest) needs.set(file, -Infinity);
     }
     return needs;

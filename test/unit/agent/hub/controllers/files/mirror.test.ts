@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
+import { sleep } from '../../../../../../shared/base/runtime.ts';
 import { MemoryBucket } from '../../../../support/memory-bucket.ts';
 import { aged, block, FilesLab, hour, minute, ranked } from './lab.ts';
 
@@ -113,6 +114,22 @@ describe('when the replicas change', () => {
     expect(arrivals).toHaveLength(220);
     expect(states.slice(0, 4).join()).toContain(lab.idOf('c-19'));
     expect(arrivals.indexOf(states.at(-1))).toBeLessThan(60);
+  });
+
+  test('a file that arrives long before the one that it continues is not swept away meanwhile', async () => {
+    const lab = new FilesLab();
+    const bucket = await lab.fill(new MemoryBucket(), 'eu-1', ['state-1', 'tail']);
+    await lab.replica(first, { bucket });
+    const get = bucket.get.bind(bucket);
+    bucket.get = async (name, signal) => {
+      if (name.includes('state')) await sleep(lab.clock, 20_000);
+      return get(name, signal);
+    };
+    const standby = await lab.replica(second);
+    await lab.clock.advance(15_000);
+    expect(standby.labels()).toEqual(['tail']);
+    await lab.clock.advance(10_000);
+    expect(standby.labels()).toEqual(['state-1', 'tail']);
   });
 
   test('the standby keeps its files while the control plane is away', async () => {
