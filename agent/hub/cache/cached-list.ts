@@ -35,7 +35,7 @@ const knownColumns = new LRUCache<string, Column[]>({
   sizeCalculation: (_, json) => json.length,
 });
 
-function internColumns(columns: Column[]): Column[] {
+export function internColumns(columns: Column[]): Column[] {
   const json = JSON.stringify(columns);
   const known = knownColumns.get(json) ?? columns;
   knownColumns.set(json, known);
@@ -53,8 +53,13 @@ export class CachedList {
   columns: Column[] = [];
   readonly rows: RowStore;
 
-  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: Instant, blocks?: Block[]) {
-    this.rows = new RowStore(blocks);
+  constructor(
+    resource: ApiResource,
+    fieldSelector: string | undefined,
+    asOf: Instant,
+    rows = new RowStore(),
+  ) {
+    this.rows = rows;
     this.resource = resource;
     this.fieldSelector = fieldSelector;
     this.asOf = asOf;
@@ -143,6 +148,18 @@ export class CachedList {
   }
 }
 
+/** The part of a list that a request reads. */
+export interface Extent {
+  /** It is empty, a namespace with its slash, or the key of the one object that is asked for. */
+  prefix: string;
+  withBodies: boolean;
+}
+
+export function extentOf(request: ListRequest): Extent {
+  const terms = parseFieldSelector(request.fieldSelector ?? '');
+  return { prefix: prefixOf(request), withBodies: needsBodies(request, terms) };
+}
+
 function prefixOf({ resource, namespace, name = '' }: ListRequest): string {
   return keyOf({ namespace: resource.namespaced ? namespace : undefined, name });
 }
@@ -185,7 +202,7 @@ export async function restoreList(records: AsyncIterable<unknown>, clock: Clock)
     } else {
       const { resource, fieldSelector, resourceVersion, columns } = record;
       const asOf = { wallMs: record.asOf, monotonicMs: startedAt - ageOf(record) };
-      const list = new CachedList(resource, fieldSelector, asOf, blocks);
+      const list = new CachedList(resource, fieldSelector, asOf, new RowStore(blocks));
       return Object.assign(list, { resourceVersion, columns: internColumns(columns) });
     }
   }

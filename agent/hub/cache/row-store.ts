@@ -133,22 +133,32 @@ function looseBytes({ loose }: Block, withBodies: boolean): number {
 }
 
 /** An empty block is dropped, and the one before it takes over its keys. The first block therefore always stays. */
-function repack(block: Block): Block[] {
+export function repack(block: Block): Block[] {
   const rows = unpack(block, true);
   if (rows.length === 0) return block.from === '' ? [pack('', [])] : [];
+  return [...packRows(rows, block.from)];
+}
+
+/** Packs rows that are in the order of their keys, a block at a time. */
+export function* packRows(rows: StoredRow[], from = rows[0]?.key ?? ''): Generator<Block> {
   const evenRows = Math.ceil(rows.length / Math.ceil(rows.length / blockRows));
-  const blocks: Block[] = [];
   for (let start = 0, end = 0; start < rows.length; start = end) {
     for (let bytes = 0; end < rows.length && end - start < evenRows && bytes < blockBytes; end++)
       bytes += (rows[end]?.head.length ?? 0) + (rows[end]?.body.length ?? 0);
-    blocks.push(pack(start === 0 ? block.from : (rows[start]?.key ?? ''), rows.slice(start, end)));
+    yield pack(start === 0 ? from : (rows[start]?.key ?? ''), rows.slice(start, end));
   }
-  return blocks;
+}
+
+/** At level 3 a block of pods is a third larger, and is packed no faster. */
+export function packLines(lines: string[]): string {
+  return lines.length > 0 ? gzipSync(lines.join('\n'), { level: 6 }).toString('latin1') : '';
+}
+
+export function unpackLines(packed: string): string[] {
+  return packed ? gunzipSync(Buffer.from(packed, 'latin1')).toString().split('\n') : [];
 }
 
 function pack(from: string, rows: StoredRow[]): Block {
-  const packLines = (lines: string[]): string =>
-    lines.length > 0 ? gzipSync(lines.join('\n'), { level: 3 }).toString('latin1') : '';
   return {
     from,
     heads: packLines(rows.flatMap(({ key, head }) => [JSON.stringify(key), head])),
@@ -157,17 +167,18 @@ function pack(from: string, rows: StoredRow[]): Block {
   };
 }
 
-function unpack({ heads, bodies, loose }: Block, withBodies: boolean): StoredRow[] {
-  const linesOf = (packed: string): string[] =>
-    packed ? gunzipSync(Buffer.from(packed, 'latin1')).toString().split('\n') : [];
-  const [headLines, bodyLines] = [linesOf(heads), withBodies ? linesOf(bodies) : []];
+export function unpack(
+  { heads, bodies, loose }: PackedRows & Partial<Pick<Block, 'loose'>>,
+  withBodies: boolean,
+): StoredRow[] {
+  const [headLines, bodyLines] = [unpackLines(heads), withBodies ? unpackLines(bodies) : []];
   const rows: StoredRow[] = [];
   for (let index = 0; 2 * index < headLines.length; index++) {
     const key = JSON.parse(headLines[2 * index] ?? '') as string;
-    if (!loose.has(key))
+    if (!loose?.has(key))
       rows.push({ key, head: headLines[2 * index + 1] ?? '', body: bodyLines[index] ?? '' });
   }
-  if (loose.size === 0) return rows;
+  if (!loose?.size) return rows;
   for (const row of loose.values()) if (row) rows.push(row);
   return rows.sort((a, b) => (a.key < b.key ? -1 : 1));
 }

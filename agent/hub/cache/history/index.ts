@@ -1,97 +1,79 @@
-/** The history of each cluster's lists, in the store. */
-import { FedError } from '../../../../shared/base/errors.ts';
+/**
+ * The history of each cluster's lists, in the store. A list's state at a moment is a snapshot and the spans of changes
+ * that follow it. `format.ts` and `labels.ts` define the files, which every later release must read.
+ *
+ * It guarantees:
+ * - Rows are a state that an owner saw. Each span names the position that it continues, so a file that is missing,
+ *   torn or written by a second owner gives a gap, and never a wrong row or a change told twice.
+ * - A period has no gap only if an unbroken chain covers it.
+ * - What was withdrawn is not read again, by whoever has the file that says so.
+ * - Its memory is bounded. If the store takes nothing, changes are dropped, and a later checkpoint starts anew.
+ *
+ * It does not record changes of timestamps alone, check rights, decide when to save, or delete expired files.
+ */
+import type { Runtime } from '../../../../shared/base/runtime.ts';
 import type { Gap, Period, RecordedChange } from '../../../../shared/member/changes.ts';
 import type { ListRequest } from '../../../../shared/member/member.ts';
-import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { Store } from '../../store/index.ts';
-import type { AppliedChange, CachedList } from '../cached-list.ts';
-import type { Runtime } from '../../../../shared/base/runtime.ts';
+import { extentOf } from '../cached-list.ts';
+import { ClusterFiles } from './cluster-files.ts';
+import { listIdOf } from './labels.ts';
+import { Recorder } from './recorder.ts';
+import { findAt, findLatest, type LatestList, type PastList, wholeList } from './replay.ts';
+import { readTimeline } from './timeline.ts';
+import { openView, type ReadOptions, type View } from './view.ts';
 
 export { neededUntil } from './labels.ts';
+export type { ListWriter } from './list-writer.ts';
+export type { LatestList, PastList, ReadOptions, Recorder };
 
-export interface PastList {
-  /** Its `asOf` is the asked moment if that was seen, and otherwise when the gap began. */
-  list: CachedList;
-  /** It is set if the moment is inside a gap. */
-  fault?: Fault;
-}
-
-export interface LatestList {
-  /** It has a `resourceVersion` only if a watch may resume from it. */
-  list: CachedList;
-  /** Why the hub lost sight of it, if that was recorded. */
-  fault?: Fault;
-}
-
-export interface ReadOptions {
-  signal?: AbortSignal;
-  /** It is awaited before this many more bytes are loaded and held, and may throw to refuse them. */
-  reserve?(bytes: number): Promise<void> | void;
-}
-
-/** All times are on the wall clock. No method throws or waits. */
-export interface ListWriter {
-  /** A new list is whole. It has its `asOf` and `resourceVersion`, and is compared with the state before it. */
-  listed(list: CachedList, nowMs: number): void;
-  /** A watch is about to continue what `latest` returned. Nothing is recorded until it delivers. */
-  resumed(latest: LatestList): void;
-  /** Call it with the result of each `list.apply`, at once. `isCurrent` is false for a backlog. */
-  changed(
-    changes: AppliedChange[],
-    seen: { nowMs: number; resourceVersion: string; isCurrent: boolean },
-  ): void;
-  confirmed(nowMs: number, resourceVersion: string): void;
-  /** The watch has ended or is behind. It may still resume, so the writer keeps the list. */
-  lost(fault: Fault): void;
-  /** As `lost`, but the list has left the cache, and the writer lets go of it. Its history stays. */
-  released(fault: Fault): void;
-}
-
-/** One term of ownership. */
-export interface Recorder {
-  writer(list: string): ListWriter;
-  /** Voids all that is stored of a list, or of every list. It is cheap to repeat. Call `save` soon after. */
-  withdraw(list?: string): void;
-  /** Withdraws every stored list but these. */
-  keepOnly(lists: string[]): void;
-  /** Resolves with whether all was written. At an outage or a drain, `isExact` makes the last state resumable. */
-  save(options?: { isExact?: boolean }): Promise<boolean>;
-  /** Saves exactly, and ends the term. The lists may be dropped as soon as this is called. */
-  close(): Promise<boolean>;
-  /** Ends the term, and writes nothing more. */
-  discard(): void;
-}
-
-/** It holds nothing while it does not record. Reads reject if the store does not answer. */
+/** It holds nothing while it does not record. A read includes what is unsaved, and rejects if the store does not answer. */
 export class ClusterLog {
-  constructor(_store: Store, _clusterId: string, _runtime: Runtime) {}
+  readonly #files: ClusterFiles;
+  readonly #runtime: Runtime;
+  #recorder: Recorder | undefined;
 
+  constructor(store: Store, clusterId: string, runtime: Runtime) {
+    this.#files = new ClusterFiles(store, clusterId);
+    this.#runtime = runtime;
+  }
+
+  /** Begins a term of ownership. */
   record(): Recorder {
-    throw new FedError('Internal', 'history is not recorded yet');
+    return (this.#recorder = new Recorder(this.#files, this.#runtime));
   }
 
-  async latest(_list: string, _options?: ReadOptions): Promise<LatestList | undefined> {
-    return undefined;
+  async latest(list: string, options: ReadOptions = {}): Promise<LatestList | undefined> {
+    return findLatest(await this.#open(list, options, false), this.#runtime.clock);
   }
 
-  /** With a request, the list holds only what that request needs. */
+  /** The result is undefined before the history begins. With a request, the list serves only that request. */
   async at(
-    _list: string,
-    _ms: number,
-    _options?: ReadOptions & { request?: ListRequest },
+    list: string,
+    ms: number,
+    options: ReadOptions & { request?: ListRequest } = {},
   ): Promise<PastList | undefined> {
-    return undefined;
+    const extent = options.request ? extentOf(options.request) : wholeList;
+    return findAt(await this.#open(list, options, false), ms, extent, this.#runtime.clock);
   }
 
-  /** `gaps` is whole once `batches` has ended. */
+  /** The changes that may have happened in the period, in order. `gaps` is filled when `batches` ends. */
   changes(
-    _list: string,
+    list: string,
     period: Period,
-    _options?: ReadOptions,
+    options: ReadOptions = {},
   ): { batches: AsyncIterable<RecordedChange[]>; gaps: Gap[] } {
-    return {
-      batches: (async function* () {})(),
-      gaps: [{ ...period, code: 'Unobserved', message: 'history is not recorded yet' }],
-    };
+    const gaps: Gap[] = [];
+    const open = (): Promise<View> => this.#open(list, options, true);
+    async function* read(): AsyncGenerator<RecordedChange[]> {
+      yield* readTimeline(await open(), period, gaps);
+    }
+    return { batches: read(), gaps };
+  }
+
+  async #open(list: string, options: ReadOptions, withComparisons: boolean): Promise<View> {
+    const id = listIdOf(list);
+    if (this.#recorder?.isEnded) this.#recorder = undefined;
+    return openView(this.#files, id, await this.#recorder?.flush(id, withComparisons), options);
   }
 }

@@ -1,0 +1,40 @@
+import { setImmediate } from 'node:timers/promises';
+import { type Block, type StoredRow, unpack } from '../row-store.ts';
+import type { ListState } from './chain.ts';
+import { objectOf, packSummaries, summariesPerBlock, summarize, toLine } from './spans.ts';
+
+/** Comparing this many rows takes a few milliseconds, or some tens if all have changed. */
+const rowsPerTurn = 256;
+
+/** The packed summaries of what happened between two states of a list. It holds one block of each at a time. */
+export async function compareLists(
+  before: ListState,
+  after: ListState,
+  sinceMs: number,
+  atMs: number,
+): Promise<Block[]> {
+  const [was, is] = [before.resource, after.resource];
+  if (was.group !== is.group || was.kind !== is.kind) return [];
+  const [olds, news] = [rowsOf(before), rowsOf(after)];
+  let [old, now] = [olds.next().value, news.next().value];
+  const [blocks, lines] = [[] as Block[], [] as string[]];
+  for (let count = 1; old || now; count++) {
+    const left = old && !(now && now.key < old.key) ? old : undefined;
+    const right = now && !(old && old.key < now.key) ? now : undefined;
+    if (left) old = olds.next().value;
+    if (right) now = news.next().value;
+    if (count % rowsPerTurn === 0) await setImmediate();
+    if (left?.body === right?.body) continue;
+    for (const summary of summarize(objectOf(left), objectOf(right), false)) {
+      // The fields of two API versions differ even if the object does not.
+      if (was.version === is.version || summary[1].type !== 'modified')
+        lines.push(toLine(summary, atMs, sinceMs));
+    }
+    if (lines.length >= summariesPerBlock) blocks.push(packSummaries(lines.splice(0)));
+  }
+  return lines.length > 0 ? [...blocks, packSummaries(lines)] : blocks;
+}
+
+function* rowsOf({ rows }: ListState): Generator<StoredRow, undefined> {
+  for (const block of rows) yield* unpack(block, true);
+}
