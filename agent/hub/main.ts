@@ -91,7 +91,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   // Lists of last-known data and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
-  cache.attach(registry, peers, limiter, runtime);
+  cache.attach({ registry, peers, store, limiter }, runtime);
   const metrics = new HubMetrics({
     registry,
     peers,
@@ -107,7 +107,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     runtime,
   );
   startRotationController({ api: controlPlane, registry, peers, certificates, enrolments }, runtime);
-  const { placements, cacheMirror, files } = controllers;
+  const { placements, files } = controllers;
 
   // Nothing listens until these are loaded, or an early answer would leave clusters out.
   await Promise.all([
@@ -138,10 +138,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   );
   const servers = { api, agents, peers: createPeerServer(peers) };
   const links = new Shedder(host, peers, gossip, runtime);
-  const drain = prepareDrain(
-    { api, peers, links, cache: { save: () => cacheMirror.flush() }, files, watches, accepting },
-    runtime,
-  );
+  const drain = prepareDrain({ api, peers, links, cache, files, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
   await listenForPeers(servers.peers, peerAddress, membership, signal);
   await listenOnAll(api, apiAddresses, signal, watches.signal);

@@ -16,7 +16,7 @@ export const reflectorBackoff: Backoff = { initialMs: 100, maxMs: 2000 };
 /** A member whose watches expire at once is not listed more often than this. */
 const minListEveryMs = 1000;
 /** After these errors the member may have been restored or replaced. After others, the version's mark decides. */
-const relistCodes = ['ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes] as const;
+export const relistCodes = ['ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes] as const;
 /** The reason of a restart that is not a failure. */
 const silentRestart = new FedError('Cancelled', 'the list starts again');
 
@@ -30,6 +30,8 @@ export interface ReflectorOptions extends Pick<Runtime, 'clock' | 'signal'> {
   admitList?: (signal: AbortSignal) => Promise<Disposable>;
   /** Where to resume. Without it, the reflector starts with a list. */
   resourceVersion?: string;
+  /** Like `resourceVersion`, for a version that is known only later. It is called once for each new request. */
+  resumeFrom?: (request: ReflectorRequest) => string | undefined;
   restartsOn?: (error: FedError) => boolean;
   /** The wait after this many failures since the last `synced`, in milliseconds or as a promise, if not the default. */
   delay?: (failure: Failure, failures: number, signal: AbortSignal) => number | Promise<void> | undefined;
@@ -104,8 +106,12 @@ export class Reflector {
   }
 
   async *#listAndWatch(signal: AbortSignal): AsyncGenerator<ReflectorEvent> {
-    const { member, request: given } = this.#options;
-    const request = (this.#request ??= typeof given === 'function' ? await given(signal) : given);
+    const { member, request: given, resumeFrom } = this.#options;
+    if (!this.#request) {
+      this.#request = typeof given === 'function' ? await given(signal) : given;
+      this.#resourceVersion ??= resumeFrom?.(this.#request);
+    }
+    const request = this.#request;
     const resourceVersion = (this.#resourceVersion ??= yield* this.#list(request, signal));
     for await (const event of member.watch({ ...request, resourceVersion }, signal)) {
       this.#resourceVersion = event.resourceVersion;

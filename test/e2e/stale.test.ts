@@ -1,5 +1,10 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { clusterIdOf } from '../../shared/api/cluster-id.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
 import type { Member } from '../harness/create-member.ts';
+import { memberClustersPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
@@ -182,9 +187,32 @@ describe('with the tunnel down', () => {
     const { items, coverage } = await getJson(['pods', '-n', 'shop', '--clusters', 'dark'], { user });
     expect([items, coverage.state, coverage.reason]).toEqual([[], 'missing', 'Forbidden']);
   });
+
+  test('the rows survive kill -9 of the only hub, and its first answers have them', async () => {
+    const args = ['po', '-A', '--clusters', 'dark'];
+    const before = await getJson(args);
+    const stored = await fleet.controlPlane.api.get(`${memberClustersPath}/dark`);
+    const folder = join(fleet.hub.dataDir, clusterIdOf(stored));
+    const isNew = (name: string) => statSync(join(folder, name)).mtimeMs >= brokenAt;
+    await waitFor(() => readdirSync(folder).some(isNew));
+    await fleet.hub.restart('SIGKILL');
+    await waitFor(() => fleet.controlPlane.api.get(queryPath));
+    const [after, described, problems, merged] = await Promise.all([
+      getJson(args),
+      fleet.fed(['describe', 'pod', 'web-1@dark', '-n', 'shop']),
+      fleet.fed(['problems', '-A', '--clusters', 'dark']),
+      fleet.kubectl(['get', '--raw', `${queryPath}/fleets/all/proxy${shop}/pods`]),
+    ]);
+    expect([after.code, after.items.length, after.items]).toEqual([3, 41, before.items]);
+    expect(after.coverage.ageSeconds).toBeGreaterThanOrEqual(before.coverage.ageSeconds);
+    expect(described.stdout).toMatch(/Restart Count: +3/);
+    expect(problems.stdout).toContain('web-1');
+    expect(merged.stdout).toContain('web-39@dark');
+  });
 });
 
-test('what changed during the outage is caught up on', async () => {
+test('what changed during the outage is caught up on, without a new list', async () => {
+  const from = dark.interceptor.requests.length;
   await dark.api.delete('/api/v1/namespaces/shop-2/pods/db-0');
   await dark.createPods({ namespace: 'shop-2', count: 1, app: 'cache' });
   await dark.heal();
@@ -192,13 +220,19 @@ test('what changed during the outage is caught up on', async () => {
     until: ({ code }) => code === 0,
   });
   expect(namesOf(items)).toEqual(['shop-2/cache-0', 'shop-2/db-1']);
+  const ofPods = dark.interceptor.requests.slice(from).filter(({ pathname }) => pathname === '/api/v1/pods');
+  // The others look up the member's version.
+  const whole = ofPods.filter(({ searchParams }) => !searchParams.has('fieldSelector'));
+  expect(new Set(whole.map(({ searchParams }) => searchParams.get('watch')))).toEqual(new Set(['true']));
 });
 
-test('what does not fit in --cache-size is missing, not empty', async () => {
+test('what does not fit in --cache-size is no longer followed, and its stored rows say so', async () => {
   const cachedPods = () => getJson(['pods', '-A', '--cached']);
   outputOf(await fleet.fed(['init', '--remember', 'pods', '--cache-size', '100']), 'init');
-  const { coverage } = await waitFor(cachedPods, { until: ({ items }) => items.length === 0 });
-  expect(coverage).toMatchObject({ state: 'missing', reason: 'NotRemembered' });
+  const { coverage } = await waitFor(cachedPods, {
+    until: (answer) => answer.coverage.message?.includes('--cache-size'),
+  });
+  expect(coverage).toMatchObject({ state: 'stale', reason: 'NotRemembered', items: 41 });
   outputOf(await fleet.fed(['init', '--cache-size', '1Mi']), 'init');
   await waitFor(cachedPods, { until: ({ code }) => code === 0 });
 });

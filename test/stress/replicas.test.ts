@@ -1,6 +1,9 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
+import { clusterIdOf } from '../../shared/api/cluster-id.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
@@ -262,10 +265,11 @@ test('the owner of a cluster that is down is killed, and replaced under a new na
   const dark = fleet.member('eu-2');
   const [owner, standby] = rankReplicas(running(), 'eu-2');
   await remembered();
-  const from = owner!.logs().length;
   await dark.agent.stop('SIGKILL');
   await fleet.waitForState('eu-2', 'Offline');
-  await waitFor(() => owner!.logs().includes(`"cluster":"eu-2","replica":"${standby!.name}"`, from));
+  const id = clusterIdOf(await stored('eu-2'));
+  const filesOf = ({ dataDir }: Replica) => readdirSync(join(dataDir, id));
+  await waitFor(() => filesOf(owner!).every((name) => filesOf(standby!).includes(name)));
   await owner!.stop('SIGKILL');
   const replacement = fleet.hub.addReplica('replacement');
 

@@ -131,6 +131,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     // An answer must not leave out a cluster that another replica already serves. The wait outlasts `scope`, so
     // that a watch which reaches a stopping replica is ended cleanly, and does not fail.
     if (cluster || fleetName) await options.registry.catchUp(connection.signal);
+    if (cluster || fleetName) await options.cache.awaitCatalogues(connection.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
     const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal, (name, access) =>

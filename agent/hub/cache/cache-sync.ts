@@ -4,17 +4,22 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { instantNow } from '../../../shared/base/instant.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
-import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { abortable, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ApiResource, ListRequest, Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { versionLookup } from '../../../shared/member/reader.ts';
-import { Reflector, type ReflectorRequest } from '../../../shared/member/reflector.ts';
+import { Reflector, type ReflectorRequest, relistCodes } from '../../../shared/member/reflector.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import type { Failure, PendingList, Store } from '../../../shared/member/store.ts';
+import { overrideMember } from '../../../shared/member/wrappers.ts';
+import { faultOf } from '../../../shared/tunnel/messages.ts';
+import type { ClusterEntry } from '../clusters/index.ts';
 import type { ClusterHealth } from '../health/index.ts';
 import { CachedList } from './cached-list.ts';
+import type { ListWriter, Recorder } from './history/index.ts';
 import type { ListCache } from './list-cache.ts';
+import type { StoredLists } from './stored-lists.ts';
 
 /** Nobody waits for these lists, so a busy member is given time. */
 const timeoutMs = 60_000;
@@ -26,52 +31,68 @@ const giveUpMs = 5 * 60_000;
 /** The wait before listing a CRD whose version or columns have changed. */
 const rediscoverMs = 1000;
 
-const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
+export const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
+const handedOver = new FedError('Unobserved', 'it was moving to another hub replica');
 
 interface CacheSyncOptions {
-  cluster: ClusterHealth;
-  member: Member;
+  entry: Pick<ClusterEntry, 'health' | 'member' | 'catalogue'>;
+  /** The list's name in `stored` and `recorder`. */
+  name: string;
   lists: ListCache;
+  stored: StoredLists;
+  recorder: Recorder;
   limiter: RateLimiter;
-  /** The key of the list in `lists`. The list outlives the sync, so that it can be handed to the next owner. */
-  key: string;
+  /** Resolves once the stored list is in the cache, or is not worth waiting for. */
+  loaded: Promise<unknown>;
+  /** Called when there is something that should not wait for the next routine save. */
+  onNews(news: 'listed' | 'withdrawn'): void;
 }
 
 /**
- * Keeps one cached list up to date, as the store of a reflector. The list stays through an outage. It is dropped if the
- * member refuses it or no longer serves it, or if the hub cannot read or hold it.
+ * Keeps one cached list up to date, as the store of a reflector, and records all that it sees. The list stays through an
+ * outage. It leaves memory if the member no longer serves it, or the hub cannot read or hold it. If the member refuses
+ * it, its history goes too.
  */
 export class CacheSync implements Store, Disposable {
   /** Why the list is absent or behind. It is undefined while the list is in sync. */
   fault: FedError | undefined = notListed;
-  /** Whether the list was dropped. Another replica's copy must not bring it back. */
-  hasGivenUp = false;
+  /** When the rows were last confirmed, on the monotonic clock. It outlasts the list's stay in memory. */
+  confirmedAt: number | undefined;
   readonly #remembered: Remembered;
   readonly #options: CacheSyncOptions;
+  readonly #cluster: ClusterHealth;
+  readonly #key: string;
   readonly #runtime: Runtime;
   readonly #life: Scope;
   readonly #reflector: Reflector;
   readonly #logOutcome: (error?: FedError) => void;
   #request: ReflectorRequest | undefined;
-  /** The list that the watch continues. During an outage, another replica's copy may take its place in the cache. */
+  /** The list that the watch continues. */
   #watched: { list: CachedList; lag: LagCheck } | undefined;
   #restarts = 0;
   /** The failures in a row. Unlike the reflector's count, it starts again at a restart, which has its own wait. */
   #failures = 0;
 
   constructor(remembered: Remembered, options: CacheSyncOptions, runtime: Runtime) {
-    const { cluster, member, lists } = options;
+    const { entry, name, lists, stored } = options;
+    const { health: cluster, member } = entry;
     this.#remembered = remembered;
     this.#options = options;
+    this.#cluster = cluster;
+    this.#key = stored.keyOf(name);
     this.#life = new Scope(runtime.signal);
     const { signal } = this.#life;
     this.#runtime = { ...runtime, signal };
     const activity = `remembering the ${remembered.resource} of ${cluster.name}`;
     this.#logOutcome = outcomeLogger(runtime.log, activity);
     this.#reflector = new Reflector({
-      member,
+      // Managed fields tell who made a change. They double the bytes, so a list comes without them.
+      member: overrideMember(member, {
+        watch: (request, untilEnd) => member.watch({ ...request, detail: 'full' }, untilEnd),
+      }),
       request: (untilRestart) => this.#prepare(untilRestart),
+      resumeFrom: (request) => this.#resume(request),
       admitList: (untilRestart) => this.#takeSlot(untilRestart),
       restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
       delay: (failure, _, untilRestart) => this.#delay(failure, untilRestart),
@@ -82,23 +103,31 @@ export class CacheSync implements Store, Disposable {
     this.#reflector.run(this).catch(() => {});
     signal.addEventListener('abort', () => {
       lists.unstage(this);
-      // The cache's entry refers to this object, and must not keep a list alive that a copy has replaced.
+      // The cache's entry refers to this object, and must not keep a list alive that it has replaced.
       this.#watched = undefined;
     });
   }
 
+  get isFollowing(): boolean {
+    return this.#watched !== undefined;
+  }
+
+  get #writer(): ListWriter {
+    return this.#options.recorder.writer(this.#options.name);
+  }
+
   get resource(): ApiResource | undefined {
-    const catalogue = this.#options.member.knownCatalogue;
+    const catalogue = this.#options.entry.member.knownCatalogue;
     const resource = catalogue && resolveResource(catalogue, this.#remembered.resource);
     return resource && qualifiedName(resource) !== 'secrets' ? resource : undefined;
   }
 
   get list(): CachedList | undefined {
-    return this.#options.lists.get(this.#options.key);
+    return this.#options.lists.get(this.#key);
   }
 
   get #isReachable(): boolean {
-    const { outage, links } = this.#options.cluster;
+    const { outage, links } = this.#cluster;
     return !outage && links.hasTunnel;
   }
 
@@ -107,19 +136,19 @@ export class CacheSync implements Store, Disposable {
   }
 
   replace(): PendingList {
-    const { member, lists, key } = this.#options;
+    const { entry, name, lists, stored } = this.#options;
     const request = this.#request;
     assert(request, 'a list follows a request');
     const list = new CachedList(request.resource, request.fieldSelector, instantNow(this.#runtime.clock));
-    const lag = new LagCheck(member, request, this.#runtime);
+    const lag = new LagCheck(entry.member, request, this.#runtime);
     let [pages, pageBytes] = [0, 0];
     return {
       reserve: (bytes) => {
         // A list is staged when a further page begins. One with a single page makes room for itself when it is stored.
         if (pages > 0 && pageBytes === 0) {
-          lists.stage(this, key, { bytes: list.rows.bytes, onEvicted: this.#onEvicted });
+          lists.stage(this, this.#key, { bytes: list.rows.bytes, onEvicted: this.#onEvicted });
           // The cache may have dropped the old list for room, and it must then leave memory too.
-          if (!this.list) this.#watched = undefined;
+          if (!this.list && this.#watched) this.#release(this.fault ?? noRoom);
         }
         if ((pageBytes += bytes) > maxPageBytes)
           throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
@@ -133,7 +162,9 @@ export class CacheSync implements Store, Disposable {
         lists.unstage(this);
         this.#watched = { list, lag };
         this.#put(list, resourceVersion);
-        this.hasGivenUp = false;
+        stored.noteFollowed(name, list);
+        this.#writer.listed(list, Date.now());
+        this.#options.onNews('listed');
         this.#logOutcome((this.fault = undefined));
       },
       discard: () => lists.unstage(this),
@@ -143,8 +174,12 @@ export class CacheSync implements Store, Disposable {
   apply(changes: Uint8Array, resourceVersion: string): void {
     if (!this.#watched) return;
     const { list, lag } = this.#watched;
-    list.apply(unpackPage<Change>(changes, maxPageBytes), Date.now());
-    if (lag.isCurrent(resourceVersion)) list.asOf = instantNow(this.#runtime.clock);
+    const now = instantNow(this.#runtime.clock);
+    const applied = list.apply(unpackPage<Change>(changes, maxPageBytes), now.wallMs);
+    const isCurrent = lag.isCurrent(resourceVersion);
+    if (isCurrent) list.asOf = now;
+    list.resourceVersion = resourceVersion;
+    this.#writer.changed(applied, { nowMs: now.wallMs, resourceVersion, isCurrent });
     this.#put(list, resourceVersion);
   }
 
@@ -154,29 +189,72 @@ export class CacheSync implements Store, Disposable {
     this.#failures = 0;
     lag.due = resourceVersion;
     list.asOf = instantNow(this.#runtime.clock);
+    this.#writer.confirmed(list.asOf.wallMs, resourceVersion);
     this.#put(list, resourceVersion);
     this.#logOutcome((this.fault = undefined));
   }
 
   lost({ error, isRestart }: Failure): void {
-    const { lists, key } = this.#options;
-    if (this.#watched) this.#watched.lag.due = undefined;
-    this.fault = error;
+    const { name, stored, recorder } = this.#options;
+    this.#loseSight(error);
     this.#failures = isRestart ? 0 : this.#failures + 1;
     // The cluster's own state reports an outage, once for all its resources.
     if (isRestart || this.#isReachable) this.#logOutcome(error);
     if (!isRestart) return;
-    lists.delete(key);
-    this.#watched = undefined;
-    this.hasGivenUp = true;
     this.#restarts++;
+    this.#release(error);
+    if (error.code !== 'Forbidden') return stored.drop(name);
+    stored.withdraw(name);
+    recorder.withdraw(name);
+    this.#options.onNews('withdrawn');
+  }
+
+  /** Records the outage as the cause of the gap, also when the watch has already failed with a vaguer one. */
+  noteOutage(outage: FedError): void {
+    if (this.#watched) this.#loseSight(outage);
+    else if (this.#restarts === 0) this.#writer.lost(faultOf(outage));
+  }
+
+  /** Records that this replica no longer follows the list. */
+  noteEnd(): void {
+    if (!this.fault) this.#writer.lost(faultOf(handedOver));
+  }
+
+  #loseSight(error: FedError): void {
+    if (this.#watched) this.#watched.lag.due = undefined;
+    this.fault = error;
+    this.#writer.lost(faultOf(error));
+  }
+
+  #release(error: FedError): void {
+    this.#watched = undefined;
+    this.#writer.released(faultOf(error));
+  }
+
+  /** Continues the stored list. If the agent cannot vouch for its version, the watch expires and a list follows. */
+  #resume(request: ReflectorRequest): string | undefined {
+    const { entry, name, stored } = this.#options;
+    const latest = this.list && stored.originOf(this.list);
+    if (!latest || this.#restarts > 0 || relistCodes.some((code) => code === latest.fault?.code))
+      return undefined;
+    const { list } = latest;
+    const { resourceVersion } = list;
+    if (!resourceVersion || qualifiedName(list.resource) !== qualifiedName(request.resource))
+      return undefined;
+    if (list.resource.version !== request.resource.version) return undefined;
+    stored.noteFollowed(name, list);
+    this.#watched = { list, lag: new LagCheck(entry.member, request, this.#runtime) };
+    this.#writer.resumed(latest);
+    this.#put(list, resourceVersion);
+    return resourceVersion;
   }
 
   /** Waits until the member can be listed, and finds what the remembered name means there. */
   async #prepare(signal: AbortSignal): Promise<ReflectorRequest> {
-    const { cluster, member } = this.#options;
+    const { health: cluster, member, catalogue } = this.#options.entry;
     const { clock } = this.#runtime;
-    await cluster.changes.until(() => this.#isReachable && member.knownCatalogue !== undefined, signal);
+    await abortable(this.#options.loaded, signal);
+    await cluster.changes.until(() => this.#isReachable && catalogue.isRead, signal);
     if (this.#restarts > 0) {
       using scope = new Scope(signal).setDeadline(clock, timeoutMs, () => 'no answer');
       await member.catalogue(timeoutMs, scope.signal);
@@ -189,29 +267,30 @@ export class CacheSync implements Store, Disposable {
   }
 
   #delay({ error, isRestart }: Failure, signal: AbortSignal): number | Promise<void> {
-    const { cluster } = this.#options;
     // Discovery may find the CRD's next version at once. If that fails too, the long wait follows.
     if (isRestart)
       return hasCode(error, 'Expired', 'NotFound') && this.#restarts % 2 === 1 ? rediscoverMs : giveUpMs;
     return this.#isReachable
       ? backoffMs(backoff, this.#failures)
-      : cluster.changes.until(() => this.#isReachable, signal);
+      : this.#cluster.changes.until(() => this.#isReachable, signal);
   }
 
   /** A later list waits as the first does, since one stall can end the watches of a whole fleet. */
   async #takeSlot(signal: AbortSignal): Promise<Disposable> {
-    const { cluster, limiter } = this.#options;
-    if (this.#watched) this.fault ??= new FedError('APIError', 'the hub is listing them again');
+    const { limiter } = this.#options;
+    if (this.#watched && !this.fault)
+      this.#loseSight(new FedError('APIError', 'the hub is listing them again'));
     // The tunnel comes first, or the slot would expire before the list starts.
-    await cluster.changes.until(() => this.#isReachable, signal);
+    await this.#cluster.changes.until(() => this.#isReachable, signal);
     return limiter.acquire(this.#runtime.clock, signal);
   }
 
   #put(list: CachedList, resourceVersion: string): void {
-    const { cluster, lists, key } = this.#options;
     list.resourceVersion = resourceVersion;
-    const isIrreplaceable = (): boolean => cluster.outage !== undefined;
-    if (!lists.put(key, { list, isIrreplaceable, onEvicted: this.#onEvicted })) throw noRoom;
+    this.confirmedAt = list.asOf.monotonicMs;
+    const isIrreplaceable = (): boolean => this.#cluster.outage !== undefined;
+    if (!this.#options.lists.put(this.#key, { list, isIrreplaceable, onEvicted: this.#onEvicted }))
+      throw noRoom;
   }
 
   readonly #onEvicted = (): void => this.#reflector.restart(noRoom);

@@ -1,147 +1,152 @@
-import { setImmediate } from 'node:timers/promises';
 import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
-import { processBudget, queueWithProgress, sourceAccount } from '../../../shared/base/budget.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import { toAged } from '../../../shared/base/instant.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
-import type { Clock, Notifier, Runtime } from '../../../shared/base/runtime.ts';
-import { filterPage } from '../../../shared/member/filter.ts';
-import type { CachedListEvent, ListRequest, Member } from '../../../shared/member/member.ts';
-import { packPage, pageEvents } from '../../../shared/member/page.ts';
-import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { faultOf } from '../../../shared/tunnel/messages.ts';
-import type { ClusterHealth } from '../health/index.ts';
-import { CacheSync } from './cache-sync.ts';
-import type { CachedList } from './cached-list.ts';
-import { notRemembered } from './field-selector.ts';
+import { abortable, type Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import type { ClusterEntry } from '../clusters/index.ts';
+import type { Store } from '../store/index.ts';
+import type { CacheSync } from './cache-sync.ts';
+import { ClusterLog } from './history/index.ts';
 import type { ListCache } from './list-cache.ts';
+import { Recording } from './recording.ts';
+import type { Saves } from './saves.ts';
+import { StoredLists } from './stored-lists.ts';
 
-const notSynced = new FedError('Unknown', 'no hub replica is following it');
+/** A new owner waits this long for the former one to save. */
+export const handoverWaitMs = 2000;
 
-interface SharedCache {
-  readonly lists: ListCache;
-  readonly changes: Notifier;
-  readonly remembered: Remembered[];
+/** What the caches of all clusters share. */
+export interface CacheContext extends Runtime {
+  store: Store;
+  lists: ListCache;
+  saves: Saves;
+  limiter: RateLimiter;
+  /** The remembered resources, by the name that their lists have in the store. */
+  wanted(): ReadonlyMap<string, Remembered>;
+  /** Notified when they, or the size of the cache, have changed. */
+  changes: Notifier;
+  /** Resolves once the cluster's former owner, if it still runs, has saved it and its files are here. */
+  awaitHandover(entry: ClusterEntry, signal: AbortSignal): Promise<void>;
+  fetchFiles(entry: ClusterEntry, signal: AbortSignal): Promise<unknown>;
+  saveCatalogue(entry: ClusterEntry): Promise<void>;
 }
 
-/** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
+/** What this replica has of one member's last-known data and history, in memory and in the store. */
 export class ClusterCache {
-  readonly #cluster: ClusterHealth;
-  readonly #shared: SharedCache;
-  readonly #clock: Clock;
-  /**
-   * The remembered resources, by `ListCache` key. A key holds the UID, so a later cluster of this name gets no copy.
-   */
-  #wanted = new Map<string, Remembered>();
-  readonly #syncs = new Map<string, CacheSync>();
+  readonly entry: ClusterEntry;
+  readonly context: CacheContext;
+  readonly log: ClusterLog;
+  readonly stored: StoredLists;
+  /** The present term as the owner, or the last one until it has been saved. */
+  #recording: Recording | undefined;
+  #handedOver: Promise<unknown> | undefined;
+  /** Since when this replica has known the cluster to be down, on the monotonic clock. */
+  #downSince = Infinity;
 
-  constructor(cluster: ClusterHealth, shared: SharedCache, { clock, signal }: Runtime) {
-    this.#clock = clock;
-    this.#cluster = cluster;
-    this.#shared = shared;
-    const want = (remembered: Remembered[]): void => {
-      const wanted = new Map(
-        remembered.map((entry) => [JSON.stringify([cluster.object.metadata.uid, entry]), entry]),
-      );
-      for (const key of this.#wanted.keys()) if (!wanted.has(key)) shared.lists.delete(key);
-      this.#wanted = wanted;
-    };
-    want(shared.remembered);
-    shared.changes.listen(() => want(shared.remembered), signal);
-    // Any row of a cloned cluster may have come from the clone.
-    cluster.changes.listen(() => isCloned(cluster.status) && this.forget(), signal);
-    signal.addEventListener('abort', () => want([]));
+  constructor(entry: ClusterEntry, context: CacheContext) {
+    const { id, health } = entry;
+    const { clock, lists } = context;
+    const { signal } = entry.life;
+    const runtime = { clock, log: context.log, signal };
+    this.entry = entry;
+    this.context = context;
+    this.log = new ClusterLog(context.store, id, runtime);
+    this.stored = new StoredLists(
+      {
+        id,
+        cluster: health,
+        log: this.log,
+        lists,
+        awaitFiles: () => this.awaitFiles(),
+        confirmedBy: (name) => this.#confirmedBy(name),
+      },
+      runtime,
+    );
+    let wanted = context.wanted();
+    context.changes.listen(() => {
+      const before = wanted;
+      wanted = context.wanted();
+      for (const name of before.keys()) if (!wanted.has(name)) this.stored.withdraw(name);
+      this.#recording?.follow(wanted);
+    }, signal);
+    this.#onHealth();
+    health.changes.listen(() => this.#onHealth(), signal);
+    signal.addEventListener('abort', () => {
+      this.#recording?.discard();
+      this.#dropLists();
+    });
   }
 
-  get lists(): Map<string, CachedList> {
-    const lists = new Map<string, CachedList>();
-    for (const key of this.#wanted.keys()) {
-      const list = this.#shared.lists.get(key);
-      if (list) lists.set(key, list);
-    }
-    return lists;
+  syncOf(name: string): CacheSync | undefined {
+    return this.#recording?.syncOf(name);
   }
 
-  /** Keeps the lists up to date until the runtime's signal aborts. */
-  sync(member: Member, limiter: RateLimiter, runtime: Runtime): void {
-    const { lists, changes } = this.#shared;
-    const reconcile = (): void => {
-      for (const [key, sync] of this.#syncs) {
-        // A sync that has no list starts anew, as there may now be room for it.
-        if (this.#wanted.has(key) && sync.list) continue;
-        sync[Symbol.dispose]();
-        this.#syncs.delete(key);
-      }
-      for (const [key, wanted] of this.#wanted) {
-        const options = { cluster: this.#cluster, member, lists, limiter, key };
-        if (!this.#syncs.has(key)) this.#syncs.set(key, new CacheSync(wanted, options, runtime));
-      }
-    };
-    reconcile();
-    changes.listen(reconcile, runtime.signal);
-    // A sync that waits out an earlier outage would otherwise resume, and put its dropped list back.
-    let wasCloned = isCloned(this.#cluster.status);
-    this.#cluster.changes.listen(() => {
-      const isNewlyCloned = isCloned(this.#cluster.status) && !wasCloned;
-      wasCloned = isCloned(this.#cluster.status);
-      if (isNewlyCloned) reconcile();
-    }, runtime.signal);
-    runtime.signal.addEventListener('abort', () => this.#syncs.clear());
+  /** Follows and records the cluster until the signal aborts. */
+  own(signal: AbortSignal): void {
+    const { entry, context, stored } = this;
+    const { clock, log, lists, saves, limiter } = context;
+    // What the last term could not save stays in memory. Anything else may have been overtaken by another owner.
+    const former = this.#recording?.close().then((isSaved) => isSaved && this.#dropLists());
+    if (!former) this.#dropLists();
+    // The files of a former owner that is late are still looked at.
+    const handedOver = Promise.allSettled([former, context.awaitHandover(entry, signal)]).then(() =>
+      stored.noteNewFiles(),
+    );
+    const patience = new Scope(signal).setDeadline(clock, handoverWaitMs);
+    this.#handedOver = abortable(handedOver, patience.signal)
+      .catch(() => {})
+      .finally(() => patience.abort());
+    this.#recording = new Recording(
+      context.wanted(),
+      {
+        entry,
+        recorder: this.log.record(),
+        stored,
+        lists,
+        saves,
+        limiter,
+        takeOver: () => this.awaitFiles(),
+        saveCatalogue: () => context.saveCatalogue(entry),
+        onClosed: () => {
+          this.#recording = undefined;
+          this.#dropLists();
+        },
+      },
+      { clock, log, signal },
+    );
   }
 
-  /** Keeps another replica's list, unless ours is in sync, is newer, or was dropped on purpose. */
-  takeCopy(key: string, list: CachedList): void {
-    const { lists } = this.#shared;
-    const sync = this.#syncs.get(key);
-    if (!this.#wanted.has(key) || (sync && (!sync.fault || sync.hasGivenUp))) return;
-    if (isCloned(this.#cluster.status)) return;
-    const held = lists.get(key)?.asOf;
-    // When our own list comes back it looks younger by its time in transit, so the wall clock identifies it.
-    if (held && (held.wallMs === list.asOf.wallMs || held.monotonicMs >= list.asOf.monotonicMs)) return;
-    lists.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
+  /** Saves now, and resolves with whether all was written. */
+  async save(): Promise<boolean> {
+    return this.#recording ? await this.context.saves.nowAndWait(this.#recording) : true;
   }
 
-  forget(): void {
-    for (const key of this.#wanted.keys()) this.#shared.lists.delete(key);
+  /** Resolves once this replica no longer owns the cluster, and has tried to save it. */
+  async handOver(signal: AbortSignal): Promise<void> {
+    const { health } = this.entry;
+    await health.changes.until(() => !health.isOwned, signal);
+    await this.save();
   }
 
-  async *listCached(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
-    const what = qualifiedName(request.resource);
-    const { outage, status } = this.#cluster;
-    if (outage?.code === 'ClonedCluster') throw outage;
-    if (status.reason === 'Forbidden' || status.reason === 'Unauthorized')
-      throw notRemembered('it has withdrawn the right to read it');
-    // One resource may be remembered several times, under different field selectors.
-    const lists = [...this.lists].filter(([, { resource }]) => qualifiedName(resource) === what);
-    const [key = '', list] = lists.find(([, candidate]) => candidate.covers(request)) ?? lists[0] ?? [];
-    if (!list) {
-      // The owner may well have the list, so the fault is the hub's.
-      if (!this.#cluster.isOwned)
-        throw new FedError('Unknown', `the hub replica that keeps its ${what} does not answer`);
-      const sync = [...this.#syncs.values()].find(
-        ({ resource }) => resource && qualifiedName(resource) === what,
-      );
-      if (!sync) throw notRemembered(`the hub does not remember ${what}`);
-      throw notRemembered(`no ${what} are remembered: ${sync.fault?.message}`);
-    }
-    using hold = processBudget.hold(sourceAccount(request.account), signal);
-    const cost = list.costOf(request);
-    if (!hold.tryGrow(cost)) {
-      yield* queueWithProgress(hold, cost, { clock: this.#clock, timeoutMs: request.timeoutMs, signal });
-      hold.shrink(cost);
-    }
-    const { resourceVersion } = list;
-    const aged = toAged(list.asOf, this.#clock);
-    const pages = list.select(request, aged.asOf + aged.ageMs);
-    const fault = outage ?? (this.#syncs.get(key) ?? { fault: notSynced }).fault;
-    yield { type: 'recalled', ...aged, fault: fault && faultOf(fault) };
-    for (const whole of pages) {
-      // The rows are judged as of their own time, since a pod that was starting then has not been stuck ever since.
-      const page = filterPage(whole, request.filter, aged.asOf);
-      yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
-      // Findings are too small to wait for anything, so a long list would otherwise hold up the whole hub.
-      if (request.filter) await setImmediate();
-    }
+  /** Waits briefly for the files that other replicas have, and never fails. */
+  async awaitFiles(): Promise<void> {
+    await this.#handedOver;
+    await this.context.fetchFiles(this.entry, this.entry.life.signal);
+  }
+
+  #onHealth(): void {
+    const { outage, status } = this.entry.health;
+    this.#downSince = outage ? Math.min(this.#downSince, this.context.clock.now()) : Infinity;
+    if (isCloned(status)) this.#dropLists();
+  }
+
+  #confirmedBy(name: string): number {
+    const followedUntil = this.syncOf(name)?.confirmedAt ?? this.#recording?.startedAt;
+    return Math.min(this.#downSince, followedUntil ?? Infinity);
+  }
+
+  /** Drops the lists that no watch keeps up to date. */
+  #dropLists(): void {
+    for (const name of this.context.wanted().keys())
+      if (!this.syncOf(name)?.isFollowing) this.stored.drop(name);
   }
 }

@@ -52,6 +52,12 @@ export function parseFieldSelector(selector: string): FieldTerm[] {
   return terms;
 }
 
+/** Whether every object that matches `asked` is among those that match `kept`. */
+export function covers(kept = '', asked = ''): boolean {
+  const terms = new Set(parseFieldSelector(asked).map((term) => JSON.stringify(term)));
+  return parseFieldSelector(kept).every((term) => terms.has(JSON.stringify(term)));
+}
+
 /** Selects as the member would. A field that it may treat in a way of its own is refused, not guessed. */
 export function compileFieldSelector(
   terms: FieldTerm[],

@@ -13,6 +13,15 @@ interface Version {
   hash: string;
   /** When a replica read it from the member. */
   readAt: number;
+  /** It is set if the replica read it from the store instead. */
+  savedAtMs?: number;
+}
+
+/** What was read from the member comes after all that was stored. */
+function isAfter(a: Version, b: Version | undefined): boolean {
+  if (!b) return true;
+  const [first, second] = [a.savedAtMs ?? Infinity, b.savedAtMs ?? Infinity];
+  return first === second ? a.readAt > b.readAt : first > second;
 }
 
 interface SharedCatalogues {
@@ -40,7 +49,7 @@ export function shareCatalogues(
       const entry = entries.get(key);
       return entry && versions.get(entry);
     },
-    shift: ({ hash, readAt }, ms) => ({ hash, readAt: Math.round(readAt + ms) }),
+    shift: (version, ms) => ({ ...version, readAt: Math.round(version.readAt + ms) }),
     changed: (key, from) => void adopt(entries.get(key), from),
   });
   peers.provide('catalogue', async function* ({ input }) {
@@ -63,10 +72,17 @@ export function shareCatalogues(
   async function adopt(entry: ClusterEntry | undefined, from: PeerLink): Promise<void> {
     const version = entry && topic.get(entry.links.key, from);
     if (!entry || !version) return;
-    const { hash, readAt } = version;
-    const isNewer = (): boolean => readAt > (versions.get(entry)?.readAt ?? -Infinity);
+    const { hash, savedAtMs } = version;
+    const isNewer = (): boolean => isAfter(version, versions.get(entry));
     if (!isNewer()) return;
-    if (hash === entry.catalogue.current?.hash) return void versions.set(entry, version);
+    const take = (catalogue: PackedCatalogue): void => {
+      const isNews = catalogue !== entry.catalogue.current || savedAtMs !== entry.catalogue.savedAtMs;
+      Object.assign(entry.catalogue, { current: catalogue, savedAtMs });
+      versions.set(entry, version);
+      // The cache waits for the catalogue before it lists the cluster.
+      if (isNews) entry.health.changes.notify();
+    };
+    if (hash === entry.catalogue.current?.hash) return take(entry.catalogue.current);
     // A fetch from one replica may fail or hang, so what another has named does not wait for it.
     const id = `${from.replica.instanceId} ${hash}`;
     if (!findCatalogue(hash) && !fetches.has(id))
@@ -75,17 +91,13 @@ export function shareCatalogues(
         fetchFrom(from, hash).finally(() => fetches.delete(id)),
       );
     const found = findCatalogue(hash) ?? (await fetches.get(id));
-    if (found?.hash !== hash || !isNewer()) return;
-    entry.catalogue.current = found;
-    versions.set(entry, version);
-    // The cache waits for the catalogue before it lists the cluster.
-    entry.health.changes.notify();
+    if (found?.hash === hash && isNewer()) take(found);
   }
 
   return {
     publish(entry) {
-      const { current } = entry.catalogue;
-      if (current) versions.set(entry, { hash: current.hash, readAt: clock.now() });
+      const { current, savedAtMs } = entry.catalogue;
+      if (current) versions.set(entry, { hash: current.hash, readAt: clock.now(), savedAtMs });
       topic.publish(entry.links.key);
       entry.health.changes.notify();
     },
@@ -94,12 +106,15 @@ export function shareCatalogues(
 }
 
 /** Reads the catalogue early, so that the first query is quick and names resolve even if the cluster goes down first. */
-export function prefetchCatalogue({ name, health, links, member }: ClusterEntry, runtime: Runtime): void {
+export function prefetchCatalogue(
+  { name, health, links, member, catalogue }: ClusterEntry,
+  runtime: Runtime,
+): void {
   const { clock, signal } = runtime;
   // This rejects only when this replica stops owning the cluster.
   retryForever(runtime, `reading the catalogue of ${name}`, async () => {
     await health.changes.until(() => servesData(health.status.state) && links.hasTunnel, signal);
-    if (member.knownCatalogue) return;
+    if (catalogue.isRead) return;
     using scope = new Scope(signal).setDeadline(clock, prefetchTimeoutMs, () => 'no answer');
     await member.catalogue(prefetchTimeoutMs, scope.signal);
   }).catch(() => {});

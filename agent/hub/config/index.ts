@@ -1,6 +1,6 @@
 /**
- * Config: the settings that `init` stored. They are watched, so a repeated `init` takes effect without a restart, which
- * would lose the last-known data. They are not validated here: each reader parses its own.
+ * Config: the settings that `init` stored. They are watched, so a repeated `init` takes effect without a restart.
+ * They are not validated here: each reader parses its own.
  */
 
 import { hub } from '../../../shared/api/names.ts';

@@ -9,7 +9,6 @@
  * | finalizers.ts   | a cluster's name/UID | the finalizer that revokes a deleted cluster's key              |
  * | profiles.ts     | a cluster's name     | its ClusterProfile                                              |
  * | withdrawal.ts   | one for all          | the stored status that no replica confirms                      |
- * | cache-mirror.ts | a cluster's name     | the copies of its last-known data on other replicas             |
  * | files/          | a cluster's ID       | where its stored files live, and for how long                   |
  * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it first          |
  * | rotation.ts     | one for all          | the phase of a rotation of the CA                               |
@@ -21,7 +20,6 @@
  * To add a controller, follow `profiles.ts` and the steps in docs/architecture.md.
  */
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import { type CacheMirror, createCacheMirror } from './cache-mirror.ts';
 import type { ControllerContext } from './context.ts';
 import { createFileController, type FileController } from './files/index.ts';
 import { startFinalizerController } from './finalizers.ts';
@@ -37,7 +35,6 @@ export { startRotationController } from './rotation.ts';
 export { withdrawAtStop } from './withdrawal.ts';
 
 interface Controllers {
-  cacheMirror: CacheMirror;
   files: FileController;
   placements: PlacementController;
   /** Starts the controllers that need the whole fleet. Call it once the registry has loaded. */
@@ -54,10 +51,8 @@ export function createControllers(
   const files = createFileController(context);
   startFinalizerController(context, files);
   startProfileController(context);
-  const cacheMirror = createCacheMirror(context);
   const placements = new PlacementController(context);
   return {
-    cacheMirror,
     files,
     placements,
     start() {

@@ -16,20 +16,34 @@ const byHash = new LRUCache<string, PackedCatalogue>({ max: 256 });
 /** The APIs that a member served when any replica last asked it. */
 export class KnownCatalogue {
   current: PackedCatalogue | undefined;
-  readonly #onRead: () => void;
+  /** It is set while the catalogue is one from the store, to the wall time at which it was saved. */
+  savedAtMs: number | undefined;
+  readonly #onChange: () => void;
 
-  /** `onRead` is called when this replica has read a catalogue that is new to it. */
-  constructor(onRead: () => void) {
-    this.#onRead = onRead;
+  /** `onChange` is called when this replica has read a catalogue that is new to it, from the member or the store. */
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  /** Whether a replica that is running, or ran beside one that is, has read it from the member. */
+  get isRead(): boolean {
+    return this.current !== undefined && this.savedAtMs === undefined;
+  }
+
+  /** Takes a stored catalogue, which stands in until the member can be asked. */
+  restore(catalogue: PackedCatalogue, savedAtMs: number): void {
+    if (this.isRead || savedAtMs <= (this.savedAtMs ?? -Infinity)) return;
+    [this.current, this.savedAtMs] = [catalogue, savedAtMs];
+    this.#onChange();
   }
 
   /** Takes an agent's answer. One without bytes means that the known catalogue is still current. */
   update(packed: Uint8Array | undefined): Catalogue {
-    if (packed) {
-      this.current = internCatalogue(packed);
-      this.#onRead();
-    }
+    const isNews = packed !== undefined || !this.isRead;
+    if (packed) this.current = internCatalogue(packed);
     if (!this.current) throw new FedError('ProtocolError', 'its agent sent no catalogue');
+    this.savedAtMs = undefined;
+    if (isNews) this.#onChange();
     return this.current.catalogue;
   }
 }

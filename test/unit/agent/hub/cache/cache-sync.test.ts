@@ -4,8 +4,9 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { CacheSync } from '../../../../../agent/hub/cache/cache-sync.ts';
 import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
-import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
+import { ClusterLog } from '../../../../../agent/hub/cache/history/index.ts';
 import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
+import { StoredLists } from '../../../../../agent/hub/cache/stored-lists.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { RateLimiter } from '../../../../../shared/base/limiters.ts';
 import { Notifier } from '../../../../../shared/base/runtime.ts';
@@ -13,6 +14,7 @@ import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../../../../shared/member/page.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { createTestStore } from '../../../support/memory-bucket.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
 const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };
@@ -48,7 +50,21 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   const lists = new ListCache(1e6);
   const limiter = new RateLimiter();
-  const sync = new CacheSync({ resource: 'widgets' }, { cluster, member, lists, limiter, key: 'a' }, runtime);
+  const log = new ClusterLog(createTestStore(undefined, runtime), 'a', runtime);
+  const sync = new CacheSync(
+    { resource: 'widgets' },
+    {
+      entry: { health: cluster, member, catalogue: { isRead: true } },
+      name: 'widgets',
+      lists,
+      limiter,
+      stored: new StoredLists({ id: 'a', cluster, log, lists }, runtime),
+      recorder: log.record(),
+      loaded: Promise.resolve(),
+      onNews() {},
+    },
+    runtime,
+  );
   onTestFinished(() => sync[Symbol.dispose]());
   await clock.advance(0);
   async function advancesAsOf(type: 'changes' | 'synced', resourceVersion: string) {
@@ -130,9 +146,9 @@ test.for([
   const { sync, clock, watch } = await startSync();
   watch.emit('error', new FedError(code, 'no'));
   await clock.advance(ms - 1);
-  expect([sync.list, sync.fault?.code, sync.hasGivenUp]).toEqual([undefined, code, true]);
+  expect([sync.list, sync.fault?.code]).toEqual([undefined, code]);
   await clock.advance(1);
-  expect([sync.list?.resourceVersion, sync.fault, sync.hasGivenUp]).toEqual(['10', undefined, false]);
+  expect([sync.list?.resourceVersion, sync.fault]).toEqual(['10', undefined]);
 });
 
 test('the list stays through an outage, and its watch resumes when the cluster is back', async () => {
@@ -171,24 +187,6 @@ test('a list that is evicted says why, and is no longer watched', async () => {
   expect([sync.list, watch.listenerCount('event')]).toEqual([undefined, 0]);
 });
 
-test('a resource is remembered under two selectors, and either answers', async () => {
-  const { cluster, member, runtime, clock } = await startSync();
-  const remembered = ['b', 'a'].map((name) => ({
-    resource: 'widgets',
-    fieldSelector: `metadata.name=${name}`,
-  }));
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  const shared = { remembered, lists: new ListCache(1e6), changes: new Notifier() };
-  const cache = new ClusterCache(cluster, shared, { clock, signal: stop.signal });
-  cache.sync(member, new RateLimiter(), { ...runtime, signal: stop.signal });
-  await clock.advance(0);
-  const listCached = (fieldSelector: string) => cache.listCached({ resource: widgets, fieldSelector }).next();
-  for (const { fieldSelector } of remembered)
-    expect((await listCached(fieldSelector)).value).toMatchObject({ type: 'recalled' });
-  await expect(listCached('')).rejects.toThrow('only some widgets.example.com are remembered');
-});
-
 test("a remembered name comes to mean another group's resource", () => {
   const list = new CachedList(widgets, undefined, { wallMs: 0, monotonicMs: 0 });
   const request = {
@@ -201,7 +199,11 @@ test("a remembered name comes to mean another group's resource", () => {
 });
 
 test('under --cached, a member that did not serve the resource is missing, and says so', async () => {
-  const member = { name: 'a', knownCatalogue: { resources: [], failedGroups: [] }, cache: {} };
+  const member = {
+    name: 'a',
+    knownCatalogue: { resources: [], failedGroups: [] },
+    cache: { listCached() {} },
+  };
   const events = readFleet({
     members: [{ member, exact: false }],
     query: { targets: [{ resource: 'widgets', names: [] }], timeoutMs: 1, cached: true, maxStaleMs: 1 },
@@ -214,14 +216,4 @@ test('under --cached, a member that did not serve the resource is missing, and s
     reason: 'NotRemembered',
     message: expect.stringContaining('did not serve widgets'),
   });
-});
-
-test.each([
-  [true, 'NotRemembered', 'the hub does not remember widgets.example.com'],
-  [false, 'Unknown', 'the hub replica that keeps its widgets.example.com does not answer'],
-])('with no list, a replica whose ownership is %s says %s: %s', async (isOwned, code, message) => {
-  const { cluster, runtime } = await startSync();
-  const shared = { remembered: [], lists: new ListCache(1e6), changes: new Notifier() };
-  const cache = new ClusterCache({ ...cluster, isOwned }, shared, runtime);
-  await expect(cache.listCached({ resource: widgets }).next()).rejects.toMatchObject({ code, message });
 });
