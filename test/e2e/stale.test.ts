@@ -52,6 +52,10 @@ beforeAll(async () => {
     { name: 'web', image: 'web', imageID: '', ready: true, restartCount: 3, lastState },
   ];
   await dark.api.patch(`${shop}/pods/web-1/status`, { status: { containerStatuses } });
+  const pulling = { name: 'db', image: 'db', imageID: '', ready: false, restartCount: 0 };
+  await dark.api.patch('/api/v1/namespaces/shop-2/pods/db-1/status', {
+    status: { containerStatuses: [{ ...pulling, state: { waiting: { reason: 'ImagePullBackOff' } } }] },
+  });
   await dark.api.post('/api/v1/nodes', { metadata: { name: 'a' }, spec: { unschedulable: true } });
   await dark.api.post('/api/v1/nodes', { metadata: { name: 'b' } });
   await dark.api.post(`${shop}/services`, { metadata: { name: 'web' }, spec: { clusterIP: 'None' } });
@@ -200,13 +204,13 @@ describe('with the tunnel down', () => {
     const [after, described, problems, merged] = await Promise.all([
       getJson(args),
       fleet.fed(['describe', 'pod', 'web-1@dark', '-n', 'shop']),
-      fleet.fed(['problems', '-A', '--clusters', 'dark']),
+      fleet.fed(['problems', '-A', '--older-than', '0', '--clusters', 'dark']),
       fleet.kubectl(['get', '--raw', `${queryPath}/fleets/all/proxy${shop}/pods`]),
     ]);
     expect([after.code, after.items.length, after.items]).toEqual([3, 41, before.items]);
     expect(after.coverage.ageSeconds).toBeGreaterThanOrEqual(before.coverage.ageSeconds);
     expect(described.stdout).toMatch(/Restart Count: +3/);
-    expect(problems.stdout).toContain('web-1');
+    expect(problems.stdout).toContain('ImagePullBackOff');
     expect(merged.stdout).toContain('web-39@dark');
   });
 });

@@ -19,6 +19,7 @@ import type { ClusterHealth } from '../health/index.ts';
 import { CachedList } from './cached-list.ts';
 import type { ListWriter, Recorder } from './history/index.ts';
 import type { ListCache } from './list-cache.ts';
+import { RecentManagers } from './recent-managers.ts';
 import type { StoredLists } from './stored-lists.ts';
 
 /** Nobody waits for these lists, so a busy member is given time. */
@@ -87,8 +88,10 @@ export class CacheSync implements Store, Disposable {
     const activity = `remembering the ${remembered.resource} of ${cluster.name}`;
     this.#logOutcome = outcomeLogger(runtime.log, activity);
     this.#reflector = new Reflector({
-      // Managed fields tell who made a change. They double the bytes, so a list comes without them.
+      // Managed fields tell who made a change. They double the bytes, so only a list with an earlier one has them.
       member: overrideMember(member, {
+        list: (request, untilEnd) =>
+          member.list(this.list ? { ...request, detail: 'full' } : request, untilEnd),
         watch: (request, untilEnd) => member.watch({ ...request, detail: 'full' }, untilEnd),
       }),
       request: (untilRestart) => this.#prepare(untilRestart),
@@ -141,6 +144,7 @@ export class CacheSync implements Store, Disposable {
     assert(request, 'a list follows a request');
     const list = new CachedList(request.resource, request.fieldSelector, instantNow(this.#runtime.clock));
     const lag = new LagCheck(entry.member, request, this.#runtime);
+    const managers = this.list && new RecentManagers(this.list.asOf.wallMs);
     let [pages, pageBytes] = [0, 0];
     return {
       reserve: (bytes) => {
@@ -154,7 +158,8 @@ export class CacheSync implements Store, Disposable {
           throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
       },
       add(page) {
-        list.apply(unpackPage(page, maxPageBytes), Date.now());
+        const applied = list.apply(unpackPage(page, maxPageBytes), Date.now());
+        managers?.add(applied);
         [pages, pageBytes] = [pages + 1, 0];
         if (list.rows.bytes > lists.maxBytes) throw noRoom;
       },
@@ -163,7 +168,7 @@ export class CacheSync implements Store, Disposable {
         this.#watched = { list, lag };
         this.#put(list, resourceVersion);
         stored.noteFollowed(name, list);
-        this.#writer.listed(list, Date.now());
+        this.#writer.listed(list, Date.now(), managers);
         this.#options.onNews('listed');
         this.#logOutcome((this.fault = undefined));
       },

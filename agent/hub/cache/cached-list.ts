@@ -1,17 +1,16 @@
 import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Aged, ageOf, type Instant, toAged } from '../../../shared/base/instant.ts';
+import type { Instant } from '../../../shared/base/instant.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
-import type { Clock } from '../../../shared/base/runtime.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, labelMatcher, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { trim } from '../../../shared/member/decode.ts';
 import type { ApiResource, ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { compileFieldSelector, notRemembered, parseFieldSelector } from './field-selector.ts';
+import { compileFieldSelector, covers, notRemembered, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type TimeOrigin } from './relative-times.ts';
-import { type Block, keyOf, RowStore, type RowUpdate, type StoredRow } from './row-store.ts';
+import { keyOf, RowStore, type RowUpdate, type StoredRow } from './row-store.ts';
 
 type Head = [metadata: ObjectMeta, cells: unknown[], origins: TimeOrigin[]];
 
@@ -87,12 +86,6 @@ export class CachedList {
     return applied;
   }
 
-  /** Whether every object that the request can match is among those that are kept. */
-  covers({ fieldSelector = '' }: Pick<ListRequest, 'fieldSelector'>): boolean {
-    const asked = new Set(parseFieldSelector(fieldSelector).map((term) => JSON.stringify(term)));
-    return parseFieldSelector(this.fieldSelector ?? '').every((term) => asked.has(JSON.stringify(term)));
-  }
-
   /** Returns the pages that the member would have sent. Throws `NotRemembered` at once if it cannot be sure of them. */
   select(request: ListRequest, nowMs: number): Iterable<Page> {
     const { resource, name, table } = request;
@@ -141,7 +134,7 @@ export class CachedList {
     if (detail === 'full') throw notRemembered('managed fields are not remembered');
     if (resource.namespaced && name !== undefined && namespace === undefined)
       throw notRemembered('a name needs a namespace');
-    if (this.covers({ fieldSelector })) return parseFieldSelector(fieldSelector);
+    if (covers(this.fieldSelector, fieldSelector)) return parseFieldSelector(fieldSelector);
     throw notRemembered(
       `only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`,
     );
@@ -166,45 +159,4 @@ function prefixOf({ resource, namespace, name = '' }: ListRequest): string {
 
 function needsBodies({ detail }: ListRequest, terms: FieldTerm[]): boolean {
   return detail === 'object' || terms.some(({ field }) => !field.startsWith('metadata.'));
-}
-
-type DumpRecord =
-  | { type: 'block'; from: string; headBytes: number; bytes?: Uint8Array }
-  | { type: 'loose'; key: string; row?: StoredRow }
-  | ({ type: 'list' } & Aged &
-      Pick<CachedList, 'resource' | 'fieldSelector' | 'resourceVersion' | 'columns'>);
-
-/** Serialises a snapshot of the list into records for another replica. Its blocks stay packed. */
-export function dumpList(list: CachedList, clock: Clock): Iterable<DumpRecord> {
-  const { resource, fieldSelector, resourceVersion, columns } = list;
-  const aged = toAged(list.asOf, clock);
-  const blocks = list.rows.snapshot();
-  return (function* (): Generator<DumpRecord> {
-    for (const { from, heads, bodies, loose } of blocks) {
-      yield { type: 'block', from, headBytes: heads.length, bytes: Buffer.from(heads + bodies, 'latin1') };
-      for (const [key, row] of loose) yield { type: 'loose', key, row };
-    }
-    yield { type: 'list', resource, fieldSelector, ...aged, resourceVersion, columns };
-  })();
-}
-
-export async function restoreList(records: AsyncIterable<unknown>, clock: Clock): Promise<CachedList> {
-  // The age in the last record was taken before the first was sent.
-  const startedAt = clock.now();
-  const blocks: Block[] = [];
-  for await (const record of records as AsyncIterable<DumpRecord>) {
-    if (record.type === 'loose') blocks.at(-1)?.loose.set(record.key, record.row);
-    else if (record.type === 'block') {
-      const { from, headBytes } = record;
-      const bytes = Buffer.from(record.bytes ?? []);
-      const [heads, bodies] = [bytes.toString('latin1', 0, headBytes), bytes.toString('latin1', headBytes)];
-      blocks.push({ from, heads, bodies, loose: new Map() });
-    } else {
-      const { resource, fieldSelector, resourceVersion, columns } = record;
-      const asOf = { wallMs: record.asOf, monotonicMs: startedAt - ageOf(record) };
-      const list = new CachedList(resource, fieldSelector, asOf, new RowStore(blocks));
-      return Object.assign(list, { resourceVersion, columns: internColumns(columns) });
-    }
-  }
-  throw new FedError('ConnectionLost', 'a copy was cut before its end');
 }

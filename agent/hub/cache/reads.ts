@@ -85,7 +85,11 @@ export async function* listPast(
   const past = yield* fromStore(cache, load, timeoutMs, signal);
   findList(cache, request);
   if (!past) throw whyAbsent(cache, name, request, 'of that moment ');
-  const { list, fault } = past;
+  const { list } = past;
+  // Nothing is recorded of a cluster that has been down ever since this replica took it.
+  const { outage, status } = cache.entry.health;
+  const isExplained = past.fault?.code === 'Unobserved' && outage && atMs >= Date.parse(status.since ?? '');
+  const fault = isExplained ? faultOf(outage) : past.fault;
   yield* resize(hold, hold.bytes + list.costOf(request), { clock, timeoutMs, signal });
   yield* send(list, request, { asOf: fault ? list.asOf.wallMs : atMs }, atMs, fault);
 }

@@ -1,4 +1,5 @@
 /** Hub replicas with a real cache and store, and one member whose widgets a test changes. */
+import { gzipSync } from 'node:zlib';
 import { vi } from 'vitest';
 import { LastKnownCache } from '../../../agent/hub/cache/index.ts';
 import { FedError } from '../../../shared/base/errors.ts';
@@ -8,7 +9,6 @@ import { collectAnswer } from '../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import { unpackChanges } from '../../../shared/member/changes.ts';
 import { packPage, pageEvents, unpackPage } from '../../../shared/member/page.ts';
-import { packCatalogue } from '../../../shared/tunnel/messages.ts';
 import { HubLab } from './hub-lab.ts';
 import { LabAgent } from './lab-agent.ts';
 import { createTestStore, MemoryBucket } from './memory-bucket.ts';
@@ -51,7 +51,7 @@ class WidgetMember {
 
   async *serve({ type, list, watch, mark }, { signal }) {
     if (type === 'catalogue') {
-      const bytes = await packCatalogue({ resources: this.resources, failedGroups: [] });
+      const bytes = gzipSync(JSON.stringify({ resources: this.resources, failedGroups: [] }));
       return yield { type: 'catalogue', bytes };
     }
     if (this.fault) throw this.fault;
@@ -173,10 +173,8 @@ export class CacheLab extends HubLab {
     await this.clock.advance(20_000);
   }
 
-  /** Lets time pass in small steps. The thread pool works in real time, so it is given some at each step. */
   async until(holds: () => boolean) {
-    for (await this.clock.advance(0); !holds(); await this.clock.advance(10))
-      await new Promise((resolve) => setTimeout(resolve));
+    for (await this.clock.advance(0); !holds();) await this.clock.advance(10);
   }
 
   async finish<T>(work: Promise<T>): Promise<T> {

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import type { RecentManagers } from '../recent-managers.ts';
 import { type Block, type StoredRow, unpack } from '../row-store.ts';
 import type { ListState } from './chain.ts';
 import { objectOf, packSummaries, summariesPerBlock, summarize, toLine } from './spans.ts';
@@ -12,6 +13,7 @@ export async function compareLists(
   after: ListState,
   sinceMs: number,
   atMs: number,
+  managers?: RecentManagers,
 ): Promise<Block[]> {
   const [was, is] = [before.resource, after.resource];
   if (was.group !== is.group || was.kind !== is.kind) return [];
@@ -25,7 +27,9 @@ export async function compareLists(
     if (right) now = news.next().value;
     if (count % rowsPerTurn === 0) await setImmediate();
     if (left?.body === right?.body) continue;
-    for (const summary of summarize(objectOf(left), objectOf(right), false)) {
+    const object = objectOf(right);
+    if (object && right) Object.assign(object.metadata, { managedFields: managers?.of(right.key) });
+    for (const summary of summarize(objectOf(left), object, false)) {
       // The fields of two API versions differ even if the object does not.
       if (was.version === is.version || summary[1].type !== 'modified')
         lines.push(toLine(summary, atMs, sinceMs));

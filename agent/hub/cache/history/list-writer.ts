@@ -1,5 +1,6 @@
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
+import type { RecentManagers } from '../recent-managers.ts';
 import type { Backlog } from './backlog.ts';
 import { Chain, type ListState, stateOf, type WatchEvent } from './chain.ts';
 import { compareLists } from './compare-lists.ts';
@@ -57,7 +58,7 @@ export class ListWriter {
   }
 
   /** A new list is whole. It has its `asOf` and `resourceVersion`, and is compared with the state before it. */
-  listed(list: CachedList, nowMs: number): void {
+  listed(list: CachedList, nowMs: number, managers?: RecentManagers): void {
     this.cut();
     // A resumed list that never delivered has no chain of its own, and is found in the store.
     const old = this.#followed?.held ? undefined : this.#followed;
@@ -78,7 +79,11 @@ export class ListWriter {
     const reveal = async (end: Span, before: ListState): Promise<void> => {
       const [sinceMs, atMs] = [Math.min(end.toMs, toMs), Math.max(nowMs, toMs)];
       const opening = openingOf(tip, end, sinceMs, fault ?? openBreakOf(end)?.fault ?? unobserved);
-      add({ ...opening, heardToMs: atMs, summaries: await compareLists(before, state, sinceMs, atMs) });
+      add({
+        ...opening,
+        heardToMs: atMs,
+        summaries: await compareLists(before, state, sinceMs, atMs, managers),
+      });
     };
     const { backlog } = this.#host;
     const packed = this.#packed;

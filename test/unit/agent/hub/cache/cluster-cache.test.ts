@@ -77,8 +77,19 @@ describe('after a lone hub is killed', () => {
     await lab.connect(hub);
     expect([(await hub.cached()).sizes, member.lists]).toEqual([{ a: 2 }, 2]);
     expect((await hub.changes(before)).changes).toMatchObject([
-      { name: 'a', type: 'modified', sinceMs: expect.any(Number) },
+      { name: 'a', type: 'modified', manager: 'helm', sinceMs: expect.any(Number) },
       { name: 'b', type: 'deleted', sinceMs: expect.any(Number) },
+    ]);
+  });
+
+  test('a gap has the reason of an outage only from when the hub has seen that', async () => {
+    const { clock, restart } = await start();
+    const killedAt = Date.now();
+    const hub = await restart();
+    await clock.advance(60_000);
+    expect([(await hub.at(killedAt)).reason, (await hub.at(Date.now())).reason]).toEqual([
+      'Unobserved',
+      hub.health().outage!.code,
     ]);
   });
 
