@@ -38,9 +38,9 @@ export class GuardedBucket implements Bucket {
     this.#probeName = `${probeFolder}/${bucket.kind === 's3' ? randomUUID() : 'probe'}`;
   }
 
-  /** The failure of a kind of call that has not succeeded since. */
+  /** The latest failure of a kind of call that has not succeeded since. */
   get fault(): FedError | undefined {
-    return [...this.#faults.values()].at(0)?.error;
+    return [...this.#faults.values()].at(-1)?.error;
   }
 
   get isReadable(): boolean {
@@ -116,13 +116,18 @@ export class GuardedBucket implements Bucket {
       } catch (error) {
         if (hasCode(error, 'NotFound')) this.#noteSuccess(verb, bytes);
         else if (timeout || !(scope.signal.aborted || hasCode(error, 'BadRequest')))
-          this.#faults.set(verb, { error: timeout ?? FedError.from(error), bytes });
+          this.#noteFailure(verb, timeout ?? FedError.from(error), bytes);
         throw timeout ?? error;
       } finally {
         cancelDeadline();
       }
     };
     return abortable((verb === 'get' || verb === 'list' ? this.#reads : this.#writes)(run), scope.signal);
+  }
+
+  #noteFailure(verb: Verb, error: FedError, bytes: number): void {
+    this.#faults.delete(verb);
+    this.#faults.set(verb, { error, bytes });
   }
 
   #noteSuccess(verb: Verb, bytes: number): void {
