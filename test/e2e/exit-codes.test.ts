@@ -230,7 +230,9 @@ const enter: Record<Condition, () => unknown> = {
     await fleet.waitForState('bad', 'TunnelDown');
   },
   async missing() {
-    await fleet.hub.restart('SIGKILL');
+    await fleet.hub.stop('SIGKILL');
+    fleet.hub.loseData();
+    await fleet.hub.start();
     await waitFor(
       async () => (await fleet.fed(['get', 'pods', '--cached', '--clusters', 'good'])).code === 0,
     );

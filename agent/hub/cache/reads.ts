@@ -5,7 +5,13 @@ import { processBudget, sourceAccount, throttled } from '../../../shared/base/bu
 import { formatAge } from '../../../shared/base/duration.ts';
 import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
 import { type Aged, toAged } from '../../../shared/base/instant.ts';
-import { type ChangesEvent, changesEvents, type Gap, type Period } from '../../../shared/member/changes.ts';
+import {
+  type ChangesEvent,
+  changesEvents,
+  type Gap,
+  type Period,
+  type PeriodSeen,
+} from '../../../shared/member/changes.ts';
 import { filterPage } from '../../../shared/member/filter.ts';
 import type { CachedListEvent, ChangesRequest, ListRequest } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
@@ -122,7 +128,7 @@ export async function* listChanges(
     if (!hold.tryGrow(hold.bytes + bytes)) throw throttled();
   };
   const read = fromMs <= period.toMs ? cache.log.changes(name, kept, { reserve, signal }) : undefined;
-  const seen = () => ({ gaps: [...tooOld, ...(read?.gaps ?? [])], fieldSelector });
+  const seen = (): PeriodSeen => ({ gaps: [...tooOld, ...(read?.gaps ?? [])], fieldSelector });
   try {
     for await (const event of changesEvents(read?.batches ?? [], { filter: request, period: kept, seen })) {
       yield event;

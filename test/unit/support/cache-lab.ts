@@ -179,7 +179,7 @@ export class CacheLab extends HubLab {
 
   async finish<T>(work: Promise<T>): Promise<T> {
     let isDone = false;
-    work.catch(() => {}).then(() => (isDone = true));
+    void work.catch(() => {}).then(() => (isDone = true));
     await this.until(() => isDone);
     return work;
   }

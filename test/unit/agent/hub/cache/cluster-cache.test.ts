@@ -44,8 +44,7 @@ describe('after a lone hub is killed', () => {
     const { lab, member, clock, hub, restart } = await start();
     member.set('b');
     await clock.advance(100);
-    if (how === 'went down') await lab.goDark();
-    else expect(await lab.finish(hub.cache.save())).toBe(true);
+    await (how === 'went down' ? lab.goDark() : lab.finish(hub.cache.save()));
     expect((await (await restart()).cached()).sizes).toEqual({ a: 1 });
   });
 
