@@ -22,6 +22,11 @@ const layers = {
     'apiserver/',
     'main.ts',
   ],
+  'agent/hub/cache/': [
+    'cached-list.ts field-selector.ts recent-managers.ts relative-times.ts row-store.ts',
+    'history/',
+    '*.ts',
+  ],
   'agent/hub/apiserver/': ['auth/', 'query/', 'proxy/', 'merged/', 'read-only/', 'index.ts'],
   'agent/member/': ['local/', 'election/', 'connection/', 'diagnose/', 'serve/', 'main.ts'],
   'plugin/': ['cli/', 'client/', 'output/', 'commands/', 'main.ts complete.ts'],

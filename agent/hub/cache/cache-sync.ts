@@ -264,6 +264,8 @@ export class CacheSync implements Store, Disposable {
       using scope = new Scope(signal).setDeadline(clock, timeoutMs, () => 'no answer');
       await member.catalogue(timeoutMs, scope.signal);
     }
+    const latest = this.list && this.#options.stored.originOf(this.list);
+    if (latest?.list.resourceVersion) await abortable(latest.flatten(), signal);
     const { resource } = this;
     if (!resource) throw new FedError('NotRemembered', 'it does not serve them');
     const { fieldSelector } = this.#remembered;

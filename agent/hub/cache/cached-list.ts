@@ -26,7 +26,7 @@ const pageBytes = 1 << 20;
  * A page exists as its block's bytes, their text, the parsed rows, their JSON, its bytes, and those packed. Half of
  * these are soon garbage, but garbage stays resident under load.
  */
-const copiesOfPage = 6;
+export const copiesOfPage = 6;
 
 /** A fleet's lists have few different sets of columns, so equal ones share a copy. The size counts characters. */
 const knownColumns = new LRUCache<string, Column[]>({

@@ -3,7 +3,16 @@ import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
 import { type Block, type PackedRows, type StoredRow, unpack } from '../row-store.ts';
 import { type Break, bytesOf, openBreakOf, type Snapshot, type Span } from './format.ts';
-import { objectOf, packTables, type Steps, summarize, type Summary, toChangedRow, toLine } from './spans.ts';
+import {
+  cheapReplayBytes,
+  objectOf,
+  packTables,
+  type Steps,
+  summarize,
+  type Summary,
+  toChangedRow,
+  toLine,
+} from './spans.ts';
 
 /** A confirmation is a current event without changes. */
 export type WatchEvent = { fault: Fault } | { ms: number; isCurrent: boolean; changes: AppliedChange[] };
@@ -13,12 +22,8 @@ export type ListState = Pick<Snapshot, 'resource' | 'fieldSelector' | 'columns'>
 
 export const behind: Fault = { code: 'Unobserved', message: "the hub's watch of it was behind" };
 
-/** A replay of less than this is never worth a checkpoint. */
-const cheapReplayBytes = 256 << 10;
 /** Changes may grow to this many times their checkpoint. More would slow a read, and fewer would cost more disk. */
 const replayFactor = 2;
-/** The last state of a dark cluster is wanted at once after a restart, so it gets a shorter replay. */
-const exactReplayFactor = 0.25;
 
 export function stateOf({ resource, fieldSelector, columns, rows }: CachedList): ListState {
   return { resource, fieldSelector, columns, rows: rows.snapshot() };
@@ -53,8 +58,7 @@ export class Chain {
   needsSnapshot(state: ListState, isExact: boolean, maxAgeMs: number): boolean {
     const { base, tip } = this;
     if (!base || tip.toMs - base.ms >= maxAgeMs || (isExact && tip.skipped > base.skipped)) return true;
-    const factor = isExact ? exactReplayFactor : replayFactor;
-    return base.replayBytes > Math.max(cheapReplayBytes, factor * bytesOf(state.rows));
+    return base.replayBytes > Math.max(cheapReplayBytes, replayFactor * bytesOf(state.rows));
   }
 
   *extend(events: WatchEvent[], version: string | undefined): Steps<Span> {

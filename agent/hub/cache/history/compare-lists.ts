@@ -1,16 +1,21 @@
 import { setImmediate } from 'node:timers/promises';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { RecentManagers } from '../recent-managers.ts';
-import { type Block, type StoredRow, unpack } from '../row-store.ts';
-import type { ListState } from './chain.ts';
+import type { Block, StoredRow } from '../row-store.ts';
 import { objectOf, packSummaries, summariesPerBlock, summarize, toLine } from './spans.ts';
+
+interface Side {
+  resource: ApiResource;
+  rows: Iterable<StoredRow[]>;
+}
 
 /** Comparing this many rows takes a few milliseconds, or some tens if all have changed. */
 const rowsPerTurn = 256;
 
 /** The packed summaries of what happened between two states of a list. It holds one block of each at a time. */
 export async function compareLists(
-  before: ListState,
-  after: ListState,
+  before: Side,
+  after: Side,
   sinceMs: number,
   atMs: number,
   managers?: RecentManagers,
@@ -39,6 +44,6 @@ export async function compareLists(
   return lines.length > 0 ? [...blocks, packSummaries(lines)] : blocks;
 }
 
-function* rowsOf({ rows }: ListState): Generator<StoredRow, undefined> {
-  for (const block of rows) yield* unpack(block, true);
+function* rowsOf({ rows }: Side): Generator<StoredRow, undefined> {
+  for (const block of rows) yield* block;
 }

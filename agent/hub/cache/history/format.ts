@@ -82,6 +82,12 @@ export function bytesOf(table: Table): number {
   return table.reduce((sum, item) => sum + (isBlock(item) ? item.heads.length + item.bodies.length : 0), 0);
 }
 
+/** What may hold keys with this prefix. The versions of one key may lie on both sides of a block's `from`. */
+export function within<Item extends Block | Piece>(table: Item[], prefix = ''): Item[] {
+  const end = `${prefix}\uffff`;
+  return table.filter(({ from }, index) => from <= end && (table[index + 1]?.from ?? end) >= prefix);
+}
+
 export function openBreakOf({ breaks }: Pick<Span, 'breaks'>): Break | undefined {
   return breaks.find(({ end }) => !end);
 }

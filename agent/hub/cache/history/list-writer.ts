@@ -1,8 +1,10 @@
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
 import type { RecentManagers } from '../recent-managers.ts';
+import type { StoredRow } from '../row-store.ts';
 import type { Backlog } from './backlog.ts';
-import { Chain, type ListState, stateOf, type WatchEvent } from './chain.ts';
+import { Chain, stateOf, type WatchEvent } from './chain.ts';
 import { compareLists } from './compare-lists.ts';
 import { type Break, openBreakOf, type Span } from './format.ts';
 import { checkpointEveryMs } from './labels.ts';
@@ -62,37 +64,42 @@ export class ListWriter {
     this.cut();
     // A resumed list that never delivered has no chain of its own, and is found in the store.
     const old = this.#followed?.held ? undefined : this.#followed;
-    const known = old && { chain: old.chain, state: stateOf(old.list) };
-    const [toMs, state, fault] = [list.asOf.wallMs, stateOf(list), this.#fault];
+    const known = old && {
+      chain: old.chain,
+      resource: old.list.resource,
+      rows: old.list.rows.read('', true),
+    };
+    const [toMs, fault] = [list.asOf.wallMs, this.#fault];
+    const after = { resource: list.resource, rows: list.rows.read('', true) };
     const { chain } = this.#follow(list, {
       toMs,
       heardToMs: toMs,
       breaks: [],
       version: list.resourceVersion,
     });
-    const snapshot = chain.snapshot(state);
+    const snapshot = chain.snapshot(stateOf(list));
     const { tip } = chain;
     this.#host.add(snapshot);
     this.confirmed(toMs, list.resourceVersion);
 
     const add = this.#adder();
-    const reveal = async (end: Span, before: ListState): Promise<void> => {
+    const reveal = async (end: Span, resource: ApiResource, rows: Iterable<StoredRow[]>): Promise<void> => {
       const [sinceMs, atMs] = [Math.min(end.toMs, toMs), Math.max(nowMs, toMs)];
       const opening = openingOf(tip, end, sinceMs, fault ?? openBreakOf(end)?.fault ?? unobserved);
       add({
         ...opening,
         heardToMs: atMs,
-        summaries: await compareLists(before, state, sinceMs, atMs, managers),
+        summaries: await compareLists({ resource, rows }, after, sinceMs, atMs, managers),
       });
     };
     const { backlog } = this.#host;
     const packed = this.#packed;
     this.#compare(async () => {
       await packed;
-      if (known) return reveal(known.chain.tip, known.state);
+      if (known) return reveal(known.chain.tip, known.resource, known.rows);
       return backlog.admitComparison(async () => {
         const latest = await this.#host.latestBefore(this.#id, tip.chain);
-        if (latest) await reveal(latest.end, stateOf(latest.list));
+        if (latest) await reveal(latest.end, latest.list.resource, latest.list.rows.read('', true));
       });
     });
   }

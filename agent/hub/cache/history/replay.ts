@@ -1,13 +1,12 @@
 /** Finds the state of a list at a moment, or its last one: a snapshot, and the spans that follow it without a hole. */
-import { setImmediate } from 'node:timers/promises';
 import { ageOf } from '../../../../shared/base/instant.ts';
 import type { Clock } from '../../../../shared/base/runtime.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import { CachedList, type Extent, internColumns } from '../cached-list.ts';
-import { type Block, RowStore, unpackLines } from '../row-store.ts';
+import { type Block, type RowStore, unpackLines } from '../row-store.ts';
 import { isSnapshot, openBreakOf, type Snapshot, type Span } from './format.ts';
-import { type Layer, LayeredRows, mergeLayers } from './layered-rows.ts';
-import { mayTouch, timeOfLine } from './spans.ts';
+import { bytesOfLayers, type Layer, LayeredRows } from './layered-rows.ts';
+import { cheapReplayBytes, mayTouch, timeOfLine } from './spans.ts';
 import { mapConcurrently, type View } from './view.ts';
 
 export const unobserved: Fault = { code: 'Unobserved', message: 'the hub has no record of that time' };
@@ -25,6 +24,8 @@ export interface LatestList {
   list: CachedList;
   /** Why the hub lost sight of it, if that was recorded. */
   fault?: Fault;
+  /** Await this before changing the list, or the first change takes seconds if many were replayed. */
+  flatten: () => Promise<void>;
   /** Where its chain ends, for the writer that continues it. */
   end: Span;
 }
@@ -58,10 +59,7 @@ export async function findAt(
   const found = await search(view, ms, extent, locate, (best, { toMs }) => !!best.fault && toMs > best.ms);
   if (!found) return undefined;
   const { base, layers, fault } = found;
-  return {
-    list: listOf(found, layers.length > 0 ? new LayeredRows(base, layers) : new RowStore(base), clock),
-    fault,
-  };
+  return { list: listOf(found, new LayeredRows(base, layers), clock), fault };
 }
 
 export async function findLatest(view: View, clock: Clock): Promise<LatestList | undefined> {
@@ -69,14 +67,17 @@ export async function findLatest(view: View, clock: Clock): Promise<LatestList |
   const found = await search(view, Infinity, wholeList, locate, (best, { stamp }) => stamp > best.stamp);
   if (!found) return undefined;
   const { snapshot, spans, base, layers } = found;
-  const list = listOf(found, new RowStore(base), clock);
-  for (const entries of mergeLayers(layers)) {
-    list.rows.update(entries);
-    await setImmediate();
-  }
+  const rows = new LayeredRows(base, layers);
+  const list = listOf(found, rows, clock);
+  if (bytesOfLayers(layers) <= cheapReplayBytes) await rows.flatten();
   const end = spans.at(-1) ?? snapshot;
   if (end.skipped === snapshot.skipped) list.resourceVersion = end.version;
-  return { list, fault: openBreakOf(end)?.fault, end: { ...end, summaries: [], rows: [] } };
+  return {
+    list,
+    fault: openBreakOf(end)?.fault,
+    flatten: () => rows.flatten(),
+    end: { ...end, summaries: [], rows: [] },
+  };
 }
 
 function listOf({ snapshot, ms }: Found, rows: RowStore, clock: Clock): CachedList {
@@ -146,7 +147,7 @@ async function load(
   const layers = await mapConcurrently([...spans.entries()], async ([index, span]) => {
     const [after, upTo] = [(spans[index - 1] ?? snapshot).last, Math.min(span.last, point.position)];
     const blocks = after < upTo && mayTouch(span, extent.prefix) ? await view.load(span.rows, extent) : [];
-    return blocks && { blocks, after, upTo };
+    return blocks && { blocks, after, upTo, filter: span.filter };
   });
   if (!layers.every((layer) => layer !== undefined)) return before(layers.indexOf(undefined));
   const base = await view.load(snapshot.rows, extent);

@@ -15,6 +15,8 @@ export type Summary = [version: string | undefined, change: Omit<RecordedChange,
 
 /** A table of up to this size stays in its segment, and may be packed again with the next changes. */
 export const smallTableBytes = 32 << 10;
+/** Changed rows of up to this size are replayed in some tens of milliseconds. */
+export const cheapReplayBytes = 256 << 10;
 export const summariesPerBlock = 1000;
 /** One read in sixteen opens rows that it does not need. */
 const filterBitsPerKey = 16;
@@ -99,7 +101,7 @@ function filterOf(rows: StoredRow[]): string {
 }
 
 /** Whether the span may have changed this object, this namespace (with its slash), or, for no prefix, anything. */
-export function mayTouch({ filter }: Span, prefix: string): boolean {
+export function mayTouch({ filter }: Pick<Span, 'filter'>, prefix: string): boolean {
   if (!filter || prefix === '') return true;
   const bits = Buffer.from(filter, 'base64');
   const bit = crc32(prefix) % (bits.length * 8);

@@ -3,7 +3,16 @@ import { ignoreNotFound } from '../../../../shared/base/errors.ts';
 import type { StoredFile } from '../../store/index.ts';
 import type { Block } from '../row-store.ts';
 import type { ClusterFiles } from './cluster-files.ts';
-import { bytesOf, decodeFile, isBlock, isSnapshot, periodOf, type Span, type Table } from './format.ts';
+import {
+  bytesOf,
+  decodeFile,
+  isBlock,
+  isSnapshot,
+  periodOf,
+  type Span,
+  type Table,
+  within,
+} from './format.ts';
 import { isAbsorbed, type Label, type Labelled, parseLabels, withdrawnUpTo } from './labels.ts';
 
 /** A bucket answers this many reads about as fast as one. */
@@ -113,10 +122,4 @@ export async function openView(
       return loaded.every((blocks) => blocks !== undefined) ? loaded.flat() : undefined;
     },
   };
-}
-
-/** The versions of one key may lie on both sides of a block's `from`. */
-function within(table: Table, prefix = ''): Table {
-  const end = `${prefix}\uffff`;
-  return table.filter(({ from }, index) => from <= end && (table[index + 1]?.from ?? end) >= prefix);
 }

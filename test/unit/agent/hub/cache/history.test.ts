@@ -244,8 +244,8 @@ describe('a store that fails', () => {
       for (const step of range(4)) {
         const past = await owner.other.log.at('pods', 120 + 100 * step);
         if (!past || past.fault) unknown++;
-        if (past)
-          expect(imagesOf(past.list).join(' ')).toBe(state(Math.floor(past.list.asOf.wallMs / 100) - 1));
+        if (!past) continue;
+        expect(imagesOf(past.list).join(' ')).toBe(state(Math.floor(past.list.asOf.wallMs / 100) - 1));
       }
       const { changes, gaps } = await owner.other.changes(100, 450);
       expect(new Set(changes).size).toBe(changes.length);
@@ -363,7 +363,10 @@ describe('the files', () => {
         keys.map((key) => bulky(key, `v${ms}`)),
         { change },
       );
-      for (const key of keys) void (change === 'DELETED' ? images.delete(key) : images.set(key, `v${ms}`));
+      for (const key of keys) {
+        if (change === 'DELETED') images.delete(key);
+        else images.set(key, `v${ms}`);
+      }
       states.set(
         ms,
         [...images.keys()].sort().map((key) => `${key}:${images.get(key)}`),
@@ -379,7 +382,14 @@ describe('the files', () => {
       expect(await owner.other.at(ms)).toBe(expected(ms));
       expect(await owner.other.at(ms, { ...podRequest, namespace: 'team-3' })).toBe(expected(ms, 'team-3/'));
     }
-    expect(imagesOf((await owner.other.log.latest('pods'))!.list).join(' ')).toBe(expected(229));
+    const { list, flatten } = (await owner.other.log.latest('pods'))!;
+    const inTeam = { ...podRequest, namespace: 'team-3' };
+    expect(imagesOf(list, inTeam).join(' ')).toBe(expected(229, 'team-3/'));
+    const flattened = flatten();
+    expect(imagesOf(list).join(' ')).toBe(expected(229));
+    list.apply({ rows: [{ object: pod('zoo/last', 'v1') }] }, 0);
+    await flattened;
+    expect(imagesOf(list).join(' ')).toBe(`${expected(229)} last:v1`);
 
     const request = { ...podRequest, namespace: 'team-2', name: 'p331' };
     let held = 0;
