@@ -33,6 +33,7 @@ const giveUpMs = 5 * 60_000;
 const rediscoverMs = 1000;
 
 export const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
+const noTunnel = new FedError('TunnelDown', 'its tunnel had closed');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
 const handedOver = new FedError('Unobserved', 'it was moving to another hub replica');
 
@@ -218,6 +219,16 @@ export class CacheSync implements Store, Disposable {
   noteOutage(outage: FedError): void {
     if (this.#watched) this.#loseSight(outage);
     else if (this.#restarts === 0) this.#writer.lost(faultOf(outage));
+  }
+
+  /**
+   * Records a break in a watch that has not failed, as it outlives its tunnel. Nothing is seen while it waits for the
+   * next one, and what it delivers then is a backlog.
+   */
+  noteNoTunnel(): void {
+    if (!this.#watched || this.fault) return;
+    this.#watched.lag.due = undefined;
+    this.#writer.lost(faultOf(noTunnel));
   }
 
   /** Records that this replica no longer follows the list. */

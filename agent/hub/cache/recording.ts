@@ -152,7 +152,7 @@ export class Recording {
 
   #onHealth(): void {
     const { entry, recorder, stored, saves } = this.#parts;
-    const { outage, status } = entry.health;
+    const { outage, status, links } = entry.health;
     const [wasCloned, before] = [this.#isCloned, this.#outage];
     [this.#isCloned, this.#outage] = [isCloned(status), outage];
     // Any row of a cloned cluster may have come from the clone, and a watch that resumed would put its list back.
@@ -164,6 +164,7 @@ export class Recording {
       recorder.withdraw();
       this.follow(this.#wanted);
     }
+    if (!links.hasTunnel) for (const sync of this.#syncs.values()) sync.noteNoTunnel();
     if (!outage || outage.code === before?.code) return;
     for (const sync of this.#syncs.values()) sync.noteOutage(outage);
     saves.now(this);

@@ -223,6 +223,22 @@ describe('the past', () => {
     expect(await hub.at(Date.now() - 1000)).toMatchObject({ state: 'stale', reason: 'Offline' });
   });
 
+  test('is not seen from when the tunnel closes, though the cluster is not called down yet', async () => {
+    const { lab, member, clock, hub } = await start();
+    const closedAt = Date.now();
+    lab.agent!.stop();
+    await clock.advance(500);
+    member.set('a', 2);
+    await clock.advance(500);
+    expect(hub.health().outage).toBeUndefined();
+    expect(await hub.at(Date.now())).toMatchObject({ reason: 'TunnelDown', sizes: { a: 1 } });
+    expect((await hub.changes(closedAt)).gaps).toMatchObject([{ code: 'TunnelDown' }]);
+    await lab.connect(hub);
+    const { changes, gaps } = await hub.changes(closedAt);
+    expect([changes.length, gaps]).toEqual([1, []]);
+    expect(changes[0].sinceMs).toBeLessThanOrEqual(closedAt);
+  });
+
   test.for([
     ['before the first list', -60_000, 'of that moment'],
     ['beyond --history', -2 * dayMs, '--history'],
