@@ -17,9 +17,9 @@ if (![faults, firstSeed, jobs].every((number) => Number.isInteger(number) && num
 }
 
 const seeds = Array.from({ length: Math.ceil(faults / faultsPerSeed) }, (_, index) => firstSeed + index);
-const runs = await simulate(seeds, jobs, (run) => {
+const runs = await simulate('health', seeds, jobs, (run) => {
   if (values.trace) console.log(formatTrace(run.trace), '\n');
-  console.log(run.violation ? describeFailure(run) : `seed ${run.seed} passed`);
+  console.log(run.violation ? describeFailure('health', run) : `seed ${run.seed} passed`);
 });
 
 const total = (count: (run: Run) => number) => runs.reduce((sum, run) => sum + count(run), 0);

@@ -8,6 +8,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { createRequire, syncBuiltinESMExports } from 'node:module';
 import net from 'node:net';
+import timers from 'node:timers/promises';
 import tls from 'node:tls';
 import v8 from 'node:v8';
 import zlib from 'node:zlib';
@@ -74,6 +75,9 @@ Object.assign(globalThis, {
   Date: new Proxy(Object.assign(Date, { now }), {
     construct: (target, values) => Reflect.construct(target, values.length > 0 ? values : [now()]),
   }),
+});
+Object.assign(timers, {
+  setImmediate: () => new Promise((resolve) => new Timer(0, () => resolve(undefined))),
 });
 performance.now = () => world.scheduler.now - (currentProcess()?.startedAt ?? 0) + 1;
 

@@ -4,6 +4,9 @@
  */
 import { setImmediate } from 'node:timers/promises';
 
+/** The platform replaces this function, so the real one is kept. */
+const nextTurn = setImmediate;
+
 interface Event {
   at: number;
   order: number;
@@ -50,8 +53,8 @@ export class Scheduler {
       this.current = process;
       call();
       if (!process) continue;
-      await setImmediate();
-      for (let job; (job = this.#jobs.shift()); await setImmediate()) await job();
+      await nextTurn();
+      for (let job; (job = this.#jobs.shift()); await nextTurn()) await job();
     }
   }
 
