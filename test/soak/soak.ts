@@ -29,13 +29,18 @@ export interface Run {
 }
 
 /** Pauses between steps, which leave two cores enough time for the fleet's own timers. */
-const pausesMs = { write: 200, query: 500, look: 500, scale: 1000 };
+const pausesMs = { write: 200, query: 500, past: 2000, look: 500, scale: 1000 };
 /** Twice the product's longest wait before it tries something again. */
 const recoveryMs = 120_000;
 /** Before usage is sampled, so that what a storm left half dead is not taken for a leak. */
 const restMs = 8000;
 /** The same for idle connections. It is long, so only the spells at half time and at the end have it. */
 const drainMs = keepAliveTimeout + restMs;
+
+/** In a calm spell the hub must know each change within this time. */
+const calmLagMs = 1000;
+/** How far back `changes` looks at most. Longer periods would all have gaps. */
+const longestPeriodMs = 120_000;
 
 type Step = [step: () => Promise<unknown>, pauseMs: number];
 
@@ -90,9 +95,34 @@ export async function soak(
   /** When the latest query of each kind began, if it exited 0. */
   const wholeSince = { live: 0, cached: 0 };
   const ask = (kind: keyof typeof wholeSince) => async () => {
-    const { code, begunAt } = await query(fleet, truth, journal, kind === 'cached');
+    const { code, begunAt } = await query(fleet, truth, journal, { kind });
     wholeSince[kind] = code === 0 ? begunAt : 0;
   };
+
+  const [asking, startedAt] = [createRandom(seed, 'questions'), Date.now()];
+  async function askThePast(): Promise<void> {
+    const recently = () => Math.max(startedAt, Date.now() - asking.between(0, longestPeriodMs));
+    const atMs = asking.pick([recently(), asking.between(startedAt, Date.now())]);
+    await query(fleet, truth, journal, { kind: 'past', atMs });
+    await query(fleet, truth, journal, { kind: 'changes', sinceMs: recently() });
+  }
+
+  /** With no fault to excuse it, the hub must know the moment between two runs of writes, and all of them. */
+  async function checkCalmPast(): Promise<void> {
+    async function writeSome() {
+      for (let left = 5; left > 0; left--) await Promise.all(writers.map((writer) => writer.write()));
+      await sleep(2 * calmLagMs);
+      return Date.now();
+    }
+    const [sinceMs, atMs] = [Date.now(), await writeSome(), await writeSome()];
+    for (const question of [
+      { kind: 'past', atMs },
+      { kind: 'changes', sinceMs },
+    ] as const) {
+      const { code } = await query(fleet, { ledgers, toleranceMs: calmLagMs }, journal, question);
+      if (code !== 0) journal.violate(`in a calm spell, ${JSON.stringify(question)} exited ${code}`);
+    }
+  }
 
   async function recover(what: string, findTroubles: () => Promise<string[]>): Promise<void> {
     const until = (troubles: string[]) => troubles.length === 0;
@@ -172,6 +202,7 @@ export async function soak(
         return `${gauge.name} ${liveMB.toFixed(1)}/${residentMB.toFixed(0)} MB ${descriptors} fd`;
       });
       journal.note(`calm after ${(tookMs / 1000).toFixed(1)}s; ${(await Promise.all(usage)).join(', ')}`);
+      await checkCalmPast();
     }
   }
 
@@ -181,6 +212,7 @@ export async function soak(
     during(rounds, [
       [ask('live'), pausesMs.query],
       [ask('cached'), pausesMs.query],
+      [askThePast, pausesMs.past],
       [() => placer.look(), pausesMs.look],
     ]),
   ]);

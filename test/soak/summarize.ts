@@ -6,6 +6,8 @@ const lines = {
   run: ['faults', 'calm spells'],
   queries: ['live queries', 'cached queries', 'unanswered queries'],
   answers: ['fresh clusters', 'stale clusters', 'cached clusters', 'missing clusters'],
+  past: ['past queries', 'seen moments', 'moments in gaps'],
+  changes: ['changes queries', 'seen periods', 'periods with gaps'],
   watch: ['ADDED events', 'MODIFIED events', 'DELETED events', 'fresh events', 'stale events'],
   placement: ['converged changes', 'looks at rest', 'looks in change'],
   chart: ['Ready releases', 'Job runs', 'unknown outcomes', 'autoscaled counts', 'pruned ConfigMaps'],

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { faultKinds } from '../../soak/faults.ts';
 import { Journal } from '../../soak/journal.ts';
 import { judgeAnswer } from '../../soak/judge-answer.ts';
+import { judgeChanges } from '../../soak/judge-changes.ts';
 import { type Fact, judgeChart } from '../../soak/judge-chart.ts';
 import { hasConverged, judgePlacement } from '../../soak/judge-placement.ts';
 import { judgeUsage } from '../../soak/judge-usage.ts';
@@ -69,6 +70,13 @@ describe('an answer', () => {
       Object.assign(b, { state: 'stale', reason: 'Cached' });
       a.reason = reason;
     });
+  /** An answer to `--at`, long afterwards. */
+  const past = (shown: object, atMs: number, { asOfMs = atMs, reason = 'Past' } = {}) =>
+    altered(answer(shown, { state: 'stale', at: 9000, asOfMs }), ({ given, a, b }) => {
+      Object.assign(given, { atMs, code: reason === 'Past' ? 0 : 3 });
+      Object.assign(b, { state: 'stale', reason: 'Past', asOf: new Date(atMs).toISOString() });
+      a.reason = reason;
+    });
   const allMissing = (code: number) =>
     altered(answer({}, { state: 'missing' }), ({ given, b }) => {
       given.code = code;
@@ -85,6 +93,8 @@ describe('an answer', () => {
     ['all missing', allMissing(1)],
     ['cached', cached('Cached', 0)],
     ['cached, with a cluster down', cached('Offline', 3)],
+    ['the past', past({ x: 0, y: 1 }, 2500)],
+    ['the past, in a gap', past({ x: 0 }, 5500, { asOfMs: 1500, reason: 'Offline' })],
     ['no answer', { ...fresh(), list: undefined, code: 1 }],
   ])('passes: %s', ([, given]) => {
     expect([...judgeAnswer(given, truth)]).toEqual([]);
@@ -123,9 +133,75 @@ describe('an answer', () => {
     ['exit 3 with nothing usable', allMissing(3), 'calls for 1'],
     ['exit 0 from memory, with a cluster down', cached('Offline', 0), 'calls for 3'],
     ['fresh from memory', { ...stale(), cached: true }, '--cached was given'],
+    ['objects from after the moment', past({ x: 2, y: 1 }, 2500), 'never held these objects by then'],
+    ['objects from before the moment', past({ x: 0 }, 2700), 'replaced 600 ms before asOf'],
+    ['a gap passed off as seen', past({ x: 0 }, 5500, { asOfMs: 1500 }), 'cannot be'],
+    ['a gap that begins later', past({ x: 0 }, 1500, { asOfMs: 1600, reason: 'Offline' }), 'cannot be'],
+    ['exit 0 in a gap', { ...past({ x: 0 }, 1500, { reason: 'Offline' }), code: 0 }, 'calls for 3'],
+    ['the past for the present', altered(stale(), ({ a }) => (a.reason = 'Past')), '--at was not given'],
     ['exit 0 with no output', { ...fresh(), list: undefined }, 'printed nothing'],
   ])('fails: %s', ([, given, fault]) => {
     expect([...judgeAnswer(given, truth)]).toEqual([expect.stringContaining(fault)]);
+  });
+});
+
+describe('the changes of a period', () => {
+  const times = (fromMs: number, toMs: number) => ({
+    start: new Date(fromMs).toISOString(),
+    end: new Date(toMs).toISOString(),
+  });
+  const change = (type: string, name: string, fromMs: number, toMs = fromMs, [from, to] = ['0', '2']) => ({
+    type,
+    name,
+    between: fromMs < toMs,
+    fields: type === 'modified' ? [{ path: '.data.write', from, to }] : undefined,
+    clusters: [{ name: 'a', ...times(fromMs, toMs) }],
+  });
+  const [modified, deleted, created] = [
+    change('modified', 'x', 3050),
+    change('deleted', 'y', 4050),
+    change('created', 'y', 5050),
+  ];
+
+  /** The period runs from 2500 to 9000. */
+  function faultsOf(items: object[], gap?: [number, number], code = gap ? 3 : 0) {
+    const clusters = [{ name: 'a', state: gap ? 'partial' : 'seen', gaps: gap ? [times(...gap)] : [] }];
+    const list = { items, coverage: { ...times(2500, 9000), hidden: 0, clusters } };
+    const truth = { ledgers: new Map([['a', ledger]]), toleranceMs: 200 };
+    return [...judgeChanges({ code, endedAt: 9000, list }, truth)];
+  }
+
+  test('pass if each is told once, or lies in a gap', () => {
+    expect(faultsOf([modified, deleted, created])).toEqual([]);
+    expect(faultsOf([modified], [3500, 6000])).toEqual([]);
+    expect(faultsOf([change('modified', 'x', 2600, 6000)], [2600, 6000])).toEqual([]);
+  });
+
+  test.for([
+    ['one left out', faultsOf([modified, created]), 'left out'],
+    ['one left out beside a gap', faultsOf([modified, deleted], [3500, 4500]), 'left out'],
+    ['one told twice', faultsOf([modified, deleted, deleted, created]), 'doubled'],
+    [
+      'one that nobody made',
+      faultsOf([modified, deleted, created, change('deleted', 'x', 6000)]),
+      'invented',
+    ],
+    ['one dated early', faultsOf([change('modified', 'x', 2900), deleted, created]), 'misdated'],
+    ['one dated late', faultsOf([change('modified', 'x', 3400), deleted, created]), 'misdated'],
+    ['a span that misses it', faultsOf([change('modified', 'x', 3500, 6000)], [2600, 6000]), 'misdated'],
+    [
+      'another old value',
+      faultsOf([change('modified', 'x', 3050, 3050, ['1', '2']), deleted, created]),
+      'invented',
+    ],
+    [
+      'one before the period',
+      faultsOf([change('created', 'y', 2050), modified, deleted, created]),
+      'outside',
+    ],
+    ['exit 0 with a gap', faultsOf([modified], [3500, 6000], 0), 'calls for 3'],
+  ])('fail with %s', ([, faults, fault]) => {
+    expect(faults).toEqual([expect.stringContaining(fault)]);
   });
 });
 
