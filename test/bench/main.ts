@@ -10,6 +10,7 @@ import { benchDownloading } from './downloading.ts';
 import { benchFormatting } from './formatting.ts';
 import { benchGranting } from './granting.ts';
 import { benchGrowing } from './growing.ts';
+import { benchHistory, historySize } from './history.ts';
 import { benchIdling } from './idling.ts';
 import { benchLinking } from './linking.ts';
 import { benchMemory } from './memory.ts';
@@ -37,6 +38,8 @@ const benchmarks: Record<string, () => Promise<void>> = {
   diagnosing: benchDiagnosing,
   describing: () => benchDescribing(clusters),
   memory: benchMemory,
+  history: () => benchHistory(historySize),
+  'history-large': () => benchHistory(10 * historySize),
   crowding: benchCrowding,
   idling: benchIdling,
   watching: benchWatching,
