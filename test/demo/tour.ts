@@ -1,3 +1,4 @@
+import { outputOf } from '../harness/sandbox.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { podCount } from './shop.ts';
@@ -40,6 +41,16 @@ export async function tour(fleet: Fleet): Promise<void> {
   say('Is the Deployment the same everywhere?');
   await show(['diff', 'deploy/web', '-n', 'shop'], { code: 4, shows: ['web:1.4', 'LOG_LEVEL'] });
 
+  say('Somebody labels it in two clusters. What has changed, and which tool did it?');
+  const changes = ['changes', 'deploy', '-n', 'shop', '--since', await timeOfSync(fleet)];
+  for (const name of ['eu-1', 'eu-2'])
+    outputOf(await fleet.member(name).kubectl(['label', 'deploy/web', '-n', 'shop', 'tier=front']), 'label');
+  await waitFor(async () => (await fleet.fed(changes)).stdout.includes('eu-1,eu-2'), {
+    what: 'the new labels',
+    signal: fleet.sandbox.signal,
+  });
+  await show(changes, { code: 0, shows: ['kubectl-label', 'labels.tier'] });
+
   say("Now eu-2's tunnel breaks, while its heartbeats still arrive. The hub tells the two apart.");
   broken.relays.tunnel.refuse();
   await fleet.waitForState('eu-2', 'TunnelDown');
@@ -69,6 +80,16 @@ async function untilSettled(fleet: Fleet): Promise<void> {
     until: ({ stdout }) => stdout.match(/PodScheduled/g)?.length === podCount,
     signal: fleet.sandbox.signal,
   });
+}
+
+/** Returns a time since which the hub has followed the Deployments of every cluster. */
+async function timeOfSync(fleet: Fleet): Promise<string> {
+  await waitFor(() => fleet.fed(['changes', 'deploy', '--since', '1ms']), {
+    what: "the hub's history",
+    until: ({ code }) => code === 0,
+    signal: fleet.sandbox.signal,
+  });
+  return new Date().toISOString();
 }
 
 async function showCommand(

@@ -13,8 +13,9 @@ const otherRoots = new Set<Step | undefined>([
   'ownerReferences',
 ]);
 
-export function describeFields({ type, fields = [], more, hasOneContainer }: ChangeSummary): string {
+export function describeFields({ type, fields, more, hasOneContainer }: ChangeSummary): string {
   if (type !== 'modified') return '';
+  if (!fields) return 'the hub could not compare the two versions';
   if (fields.length === 0) return 'bookkeeping only';
   const parts = fields.map(
     (field) => `${shortName(field, hasOneContainer === true)}: ${describeValues(field)}`,
