@@ -17,6 +17,8 @@ import {
 /** A confirmation is a current event without changes. */
 export type WatchEvent = { fault: Fault } | { ms: number; isCurrent: boolean; changes: AppliedChange[] };
 
+export type Start = Pick<Span, 'list' | 'chain' | 'origin' | 'toMs' | 'heardToMs' | 'breaks' | 'version'>;
+
 /** A list as it is at one moment. */
 export type ListState = Pick<Snapshot, 'resource' | 'fieldSelector' | 'columns'> & { rows: Block[] };
 
@@ -35,19 +37,8 @@ export class Chain {
   /** Its last snapshot. It is undefined if that, or anything after it, was dropped unsaved. */
   base: { ms: number; skipped: number; replayBytes: number } | undefined;
 
-  constructor(start: Pick<Span, 'list' | 'chain' | 'origin' | 'toMs' | 'heardToMs' | 'breaks' | 'version'>) {
-    const times = { fromMs: start.toMs, heardFromMs: start.heardToMs };
-    this.tip = {
-      ...start,
-      ...times,
-      born: 0,
-      serial: 0,
-      first: 1,
-      last: 1,
-      skipped: 0,
-      summaries: [],
-      rows: [],
-    };
+  constructor(start: Start) {
+    this.tip = tipOf({ ...start, serial: 0, last: 1, skipped: 0 }, start.origin);
   }
 
   snapshot(state: ListState): Snapshot {
@@ -93,11 +84,34 @@ export class Chain {
     }
     if (open) span.breaks.push(open);
     const tables = yield* packTables(lines, rows);
-    const start = { origin: undefined, first: span.last, fromMs: span.toMs, heardFromMs: span.heardToMs };
-    this.tip = { ...span, ...start, breaks: open ? [open] : [] };
+    this.tip = tipOf(span);
     if (this.base) this.base.replayBytes += bytesOf(tables.rows);
     return { ...span, ...tables };
   }
+}
+
+/** A hub holds one for every list. V8 would give each its own shape if it were made by spreading. */
+function tipOf(span: Start & Pick<Span, 'serial' | 'last' | 'skipped'>, origin?: Span['origin']): Span {
+  const { list, chain, serial, last, toMs, heardToMs, version, skipped } = span;
+  const open = openBreakOf(span);
+  return {
+    list,
+    chain,
+    born: 0,
+    serial,
+    origin,
+    first: last,
+    last,
+    fromMs: toMs,
+    toMs,
+    heardFromMs: heardToMs,
+    heardToMs,
+    breaks: open ? [open] : [],
+    version,
+    skipped,
+    summaries: [],
+    rows: [],
+  };
 }
 
 /** Opens each block once, for all the changes whose earlier row is in it. */

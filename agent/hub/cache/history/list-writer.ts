@@ -4,7 +4,7 @@ import type { AppliedChange, CachedList } from '../cached-list.ts';
 import type { RecentManagers } from '../recent-managers.ts';
 import type { StoredRow } from '../row-store.ts';
 import type { Backlog } from './backlog.ts';
-import { Chain, stateOf, type WatchEvent } from './chain.ts';
+import { Chain, type Start, stateOf, type WatchEvent } from './chain.ts';
 import { compareLists } from './compare-lists.ts';
 import { type Break, openBreakOf, type Span } from './format.ts';
 import { checkpointEveryMs } from './labels.ts';
@@ -229,7 +229,7 @@ export class ListWriter {
     this.#host.backlog.setPending(this, 0);
   }
 
-  #follow(list: CachedList, start: Omit<ConstructorParameters<typeof Chain>[0], 'list' | 'chain'>): Followed {
+  #follow(list: CachedList, start: Omit<Start, 'list' | 'chain'>): Followed {
     const chain = new Chain({ ...start, list: this.#id, chain: this.#host.nextChain() });
     const { version, heardToMs } = start;
     this.#fault = undefined;
