@@ -4,6 +4,7 @@ import { get } from 'node:https';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
+import { formatAge } from '../../shared/base/duration.ts';
 import type { Member } from '../harness/create-member.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
@@ -15,6 +16,8 @@ let fleet: Fleet;
 /** The member that goes dark. The test still reaches its API server, to compare. */
 let dark: Member;
 let lit: Member;
+/** A moment at which `dark` was down, and had changed unseen. */
+let duringOutage: string;
 
 const shop = '/api/v1/namespaces/shop';
 const fed = (line: string, options?: CommandOptions) => fleet.fed(line.split(' '), options);
@@ -206,6 +209,10 @@ describe('with one tunnel down', () => {
   beforeAll(async () => {
     dark.relays.tunnel.refuse();
     await fleet.waitForState('dark', 'TunnelDown');
+    const metadata = { annotations: { changed: 'unseen' } };
+    for (const path of [`${shop}/pods/web-0`, `${appsPath('shop')}/web`])
+      await dark.api.patch(path, { metadata });
+    duringOutage = new Date().toISOString();
   });
 
   test.concurrent('describe shows what is remembered, its age, and what is not', async () => {
@@ -255,5 +262,100 @@ describe('with one tunnel down', () => {
     expect(watch.story('lit')).toEqual(['ADDED unhealthy', 'ADDED scheduled', 'fresh', 'ADDED started']);
     expect(watch.story('dark')).toEqual(['ADDED backoff', 'missing', 'ADDED pulled', 'fresh']);
     await watch.until('a note', () => watch.stderr().includes('dark is in sync'));
+  });
+});
+
+describe('asking about the past', () => {
+  let before: string;
+  const rowsOf = (stdout: string) =>
+    stdout
+      .trimEnd()
+      .split('\n')
+      .map((line) => line.split(/ +/));
+  const remembers = (args: string, wanted: RegExp) =>
+    waitFor(() => fed(`get ${args} -n shop --cached`), {
+      until: ({ code, stdout }) => code === 0 && wanted.test(stdout),
+    });
+  const warnings = 'events --field-selector type=Warning';
+
+  beforeAll(async () => {
+    await Promise.all([remembers('pods,deploy -o yaml', /unseen[^]*unseen/), remembers(warnings, /BackOff/)]);
+    before = new Date().toISOString();
+    await createEvent(dark, 'Warning', 'Evicted', {});
+    await lit.api.delete(`${shop}/pods/web-1?gracePeriodSeconds=0`);
+    for (const { api } of [dark, lit])
+      await api.patch(`${shop}/pods/web-0`, { metadata: { labels: { track: 'canary' } } });
+    await Promise.all([remembers('pods -l track', /dark[^]*lit/), remembers(warnings, /Evicted/)]);
+  });
+
+  test('get has the rows of that moment, and asks no member', async () => {
+    const from = dark.interceptor.requests.length;
+    const { code, stdout, stderr } = await fed(`get pods -n shop -l !track --at ${before}`);
+    const time = before.replace(/\.\d+/, '');
+    expect([code, rowsOf(stdout).map((row) => [row[0], row[1], row.at(-1)].join(' '))]).toEqual([
+      0,
+      [
+        'CLUSTER NAME AS-OF',
+        ...['dark web-0', 'dark web-1', 'lit web-0', 'lit web-1'].map((row) => `${row} ${time}`),
+      ],
+    ]);
+    expect(stderr).toContain(time);
+    expect(dark.interceptor.requests.slice(from).map(({ pathname }) => pathname)).not.toContain(
+      `${shop}/pods`,
+    );
+  });
+
+  test.concurrent('ages are as they were, and a moment in an outage is stale', async () => {
+    const { code, stdout } = await fed(`get pod web-0 -n shop --at ${duringOutage} -o json`);
+    const { items, coverage } = JSON.parse(stdout);
+    expect([code, coverage.clusters]).toMatchObject([
+      3,
+      [
+        { state: 'stale', reason: 'TunnelDown', at: duringOutage },
+        { state: 'stale', reason: 'Past', asOf: duringOutage },
+      ],
+    ]);
+    const ageMs = Date.parse(duringOutage) - Date.parse(items[1].metadata.creationTimestamp);
+    const table = await fed(`get pod web-0@lit -n shop --at ${duringOutage}`);
+    expect(rowsOf(table.stdout)[1]!.at(-2)).toBe(formatAge(ageMs));
+  });
+
+  test.concurrent('describe has the object and the events of that moment, and the hub logs it', async () => {
+    const { code, stdout } = await fed(`describe pod web-0 -n shop --at ${before}`, { user: 'alice' });
+    expect([code, headings(stdout)]).toEqual([3, ['dark', 'web-0']]);
+    expect(stdout).toMatch(/^! PAST: [^]*only Warning events[^]*Warning +BackOff/m);
+    expect(stdout).not.toMatch(/canary|Evicted|STALE/);
+    const marks = ['"audit":"history"', '"user":"alice"', '"resource":"events"', `"at":"${before}"`];
+    const isIt = (line: string) => marks.every((mark) => line.includes(mark));
+    await waitFor(() => fleet.hub.logs().split('\n').some(isIt));
+  });
+
+  test.concurrent('diff --since shows one change for both clusters', async () => {
+    const { code, stdout } = await fed(`diff pod/web-0 -n shop --since ${before} -o json`);
+    const field = {
+      path: '.metadata.labels.track',
+      before: { placeholder: 'unset' },
+      after: { value: 'canary' },
+    };
+    expect([code, JSON.parse(stdout).changes]).toEqual([
+      4,
+      [{ type: 'modified', clusters: ['dark', 'lit'], stale: [], fields: [field] }],
+    ]);
+  });
+
+  test.concurrent.for([
+    ['diff pod/web-1 --since BEFORE', 4, 'was deleted in 1 cluster'],
+    ['diff deploy/web --since BEFORE', 0, 'is the same now'],
+    ['diff deploy/web --since OUTAGE', 3, 'is stale (TunnelDown)'],
+    ['diff deploy/web --at BEFORE', 4, 'is absent from 1 cluster'],
+    ['get pod web-1@lit --at 1ms', 1, 'was not found'],
+    ['get configmaps --at BEFORE', 1, 'does not remember configmaps'],
+    ['get pods --at 1h', 1, 'NotJoined'],
+    ['get pods --at 2999-01-01T00:00:00Z', 2, 'is in the future'],
+  ] as const)('%s exits %i', async ([line, expected, said]) => {
+    const { code, stderr } = await fed(
+      `${line.replace('BEFORE', before).replace('OUTAGE', duringOutage)} -n shop`,
+    );
+    expect([code, stderr]).toEqual([expected, expect.stringContaining(said)]);
   });
 });

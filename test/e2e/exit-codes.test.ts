@@ -34,6 +34,8 @@ const table = `
   0 3 0 3 3 3 1   fed get pods -o name BOTH
   0 3 0 3 3 3 1   fed get pod web -o json BOTH
   0 3 0 3 3 3 1   fed get pods --cached BOTH
+  0 3 0 3 3 3 1   fed get pods --at 1ms BOTH
+  3 3 3 3 3 3 1   fed get pods --at 1ms --expect some BOTH
   0 3 0 3 3 3 1   fed get pods --group-by .spec.nodeName BOTH
   1 3 1 3 3 3 1   fed get pod absent BOTH
   0 0 0 0 0 0 1   fed get pod web@good
@@ -55,12 +57,15 @@ const table = `
   4 4 4 4 4 4 1   fed wait pod/absent --timeout 0 BOTH
   0 3 3 4 4 3 1   fed wait cluster/bad --timeout 0
   0 3 0 3 3 3 1   fed describe pod web BOTH
+  0 3 0 3 3 3 1   fed describe pod web --at 1ms --show-events=false BOTH
   0 3 0 3 3 3 1   fed events BOTH
   0 3 3 3 3 3 1   fed changes deploy/web -n default --since 1ms BOTH
   0 3 0 3 3 3 1   fed logs web BOTH
   0 3 0 3 3 3 1   fed logs deploy/web --sort-by time BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
   0 3 3 3 3 3 1   fed diff deploy/web BOTH
+  0 3 3 3 3 3 1   fed diff deploy/web --at 1ms BOTH
+  0 3 3 3 3 3 1   fed diff deploy/web --since 1ms BOTH
   4 3 3 3 3 3 1   fed diff configmap/only-in-good BOTH
   0 3 0 3 3 3 1   fed top pods BOTH
   0 1 0 0 0 0 1   fed clusters BOTH

@@ -90,9 +90,11 @@ export async function* renderEvolution(
   if (groups.length === 0) return;
   const rows = groups.map(({ clusters: group, type }, index) => ({ group, cells: [letterOf(index), type] }));
   yield* renderGroups(['GROUP', 'CHANGE'], rows, clusters, clusterColumns, screen);
-  const [then, later] = [formatMoment(sinceMs), momentOf(clusters) ?? 'now'];
   for (const [index, group] of groups.entries()) {
-    const prefix = `${letterOf(index)}${group.clusters.some(isExact) ? '' : ' (stale)'}: `;
+    // Stale copies are of other times than the two in question.
+    const [prefix, then, later] = group.clusters.some(isExact)
+      ? [`${letterOf(index)}: `, formatMoment(sinceMs), momentOf(clusters) ?? 'now']
+      : [`${letterOf(index)} (stale): `, 'earlier', 'later'];
     for (const field of group.fields) {
       const entries = [
         { shown: field.before, holders: then },

@@ -99,7 +99,8 @@ export function verdictOverTime(evolution: Evolution, title: string, untilMs?: n
     const facts = changeTypes
       .filter((type) => isDifference({ type, fields: [] }) && count(type) > 0)
       .map((type) => `${type} in ${countOf(count(type), 'cluster')}`);
-    return [{ kind: 'false', message: `between ${since} and ${until}, ${title} was ${facts.join(', ')}` }];
+    const period = untilMs === undefined ? `since ${since}` : `between ${since} and ${formatMoment(untilMs)}`;
+    return [{ kind: 'false', message: `${period}, ${title} was ${facts.join(', ')}` }];
   }
   if (clusters.every(isExact) && count('absent') === clusters.length) {
     const where = hidden > 0 ? 'any cluster that you may read' : 'any cluster';
