@@ -15,6 +15,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
       registry: { catchUp: (signal) => signal.throwIfAborted() },
       settings: new Config(),
+      cache: { awaitCatalogues() {} },
       peers: { provide() {}, membership: { hasJoined: true, changes: new Notifier() } },
       stopping: stopping.signal,
       frontProxy: () => ({

@@ -33,6 +33,7 @@ async function startSlowHub() {
       controlPlane: { json: () => reviewed },
       registry: { entries: new Map([['a', entry]]), catchUp() {} },
       settings: new Config(),
+      cache: { awaitCatalogues() {} },
       peers: { provide() {}, membership: { hasJoined: true, changes: new Notifier() } },
       stopping: life.signal,
       frontProxy: () => proxy,
