@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
@@ -51,6 +51,16 @@ async function getPods(...flags: string[]) {
 
 /** A new owner lists its clusters' rows some time after it has probed them. */
 const remembered = () => waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+
+const filesOf = (id: string, { dataDir }: Replica) =>
+  existsSync(join(dataDir, id)) ? readdirSync(join(dataDir, id)) : [];
+
+/** The second replica has each of a cluster's files that the first has. */
+const mirrored = (id: string, from: Replica, to: Replica) =>
+  waitFor(() => {
+    const [files, copies] = [filesOf(id, from), filesOf(id, to)];
+    return files.length > 0 && files.every((name) => copies.includes(name));
+  });
 
 /** Sends the control plane's requests to one replica alone. */
 async function through<T>(replica: Replica, work: () => Promise<T>): Promise<T> {
@@ -268,8 +278,7 @@ test('the owner of a cluster that is down is killed, and replaced under a new na
   await dark.agent.stop('SIGKILL');
   await fleet.waitForState('eu-2', 'Offline');
   const id = clusterIdOf(await stored('eu-2'));
-  const filesOf = ({ dataDir }: Replica) => readdirSync(join(dataDir, id));
-  await waitFor(() => filesOf(owner!).every((name) => filesOf(standby!).includes(name)));
+  await mirrored(id, owner!, standby!);
   await owner!.stop('SIGKILL');
   const replacement = fleet.hub.addReplica('replacement');
 
@@ -343,4 +352,42 @@ test('scaling back to one keeps the rows of a cluster that is down', async () =>
   expect(await Promise.all(leaving.map((replica) => replica.stop()))).toEqual([0, 0]);
   const { code, items, clusters } = await getPods();
   expect([code, items, clusters.map(({ state }) => state)]).toEqual([3, 6, ['fresh', 'fresh', 'stale']]);
+});
+
+test("a dark cluster's rows and history outlast a rolling update and a lost directory, but not unjoin", async () => {
+  await fleet.hub.addReplica('pair');
+  await settled();
+  await remembered();
+  const id = clusterIdOf(await stored('us-1'));
+  const countUs = async (...flags: string[]) => (await getPods('--clusters', 'us-1', ...flags)).items;
+  const beforeThirdPod = new Date().toISOString();
+  const labels = { app: 'web' };
+  const pod = { metadata: { name: 'third', labels }, spec: { containers: [{ name: 'web', image: 'web' }] } };
+  await fleet.member('us-1').api.post('/api/v1/namespaces/default/pods', pod);
+  await waitFor(async () => (await countUs('--cached')) === 3);
+  fleet.member('us-1').relays.tunnel.refuse();
+  await fleet.waitForState('us-1', 'TunnelDown');
+  const counts = () => Promise.all([countUs(), countUs('--at', beforeThirdPod)]);
+
+  for (const old of running()) {
+    await fleet.hub.addReplica(`after-${old.name}`);
+    expect(await old.stop()).toBe(0);
+    expect(old.logs()).not.toContain('on no other replica');
+  }
+  await waitFor(counts, { until: ([last, past]) => last === 3 && past === 2 });
+
+  const [owner, standby] = rankReplicas(running(), 'us-1');
+  await owner!.stop('SIGKILL');
+  owner!.loseData();
+  await owner!.start();
+  await waitFor(counts, { until: ([last, past]) => last === 3 && past === 2 });
+  await mirrored(id, standby!, owner!);
+
+  await standby!.stop('SIGKILL');
+  outputOf(await fleet.fed(['unjoin', 'us-1', '--yes', '--force']), 'unjoin');
+  await waitFor(() => filesOf(id, owner!).length === 0);
+  expect(filesOf(id, standby!)).not.toEqual([]);
+  await standby!.start();
+  await waitFor(() => filesOf(id, standby!).length === 0);
+  expect(filesOf(clusterIdOf(await stored('eu-1')), standby!)).not.toEqual([]);
 });
