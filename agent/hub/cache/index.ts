@@ -31,6 +31,7 @@ import { Saves } from './saves.ts';
 import { parseCatalogueLabel, sortCatalogues, StoredCatalogues } from './stored-catalogues.ts';
 
 export { parseFieldSelector } from './field-selector.ts';
+export { precedenceOf } from './history/index.ts';
 
 interface Parts {
   registry: ClusterRegistry;

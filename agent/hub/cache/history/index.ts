@@ -23,7 +23,7 @@ import { findAt, findLatest, type LatestList, type PastList, wholeList } from '.
 import { readTimeline } from './timeline.ts';
 import { openView, type ReadOptions, type View } from './view.ts';
 
-export { neededUntil } from './labels.ts';
+export { neededUntil, precedenceOf } from './labels.ts';
 export type { ListWriter } from './list-writer.ts';
 export type { LatestList, PastList, ReadOptions, Recorder };
 

@@ -74,6 +74,13 @@ export function parseLabels<File extends { label: string }>(files: readonly File
   return labels.sort((a, b) => a.stamp - b.stamp || (a.term < b.term ? -1 : Number(a.term > b.term)));
 }
 
+/** A file must be there before any of a lower precedence: a withdrawal before what it voids, and a piece before its whole. */
+export function precedenceOf(file: { label: string }): number {
+  const kind = parseLabels([file])[0]?.kind;
+  if (kind === 'withdrawal') return 2;
+  return kind === 'blocks' || kind === 'rows' || kind === 'summaries' ? 1 : 0;
+}
+
 /** Whether `other` is a segment that holds all that this one does. */
 export function isAbsorbed(segment: Label, other: Label): boolean {
   const { kind, term, index, stamp } = other;

@@ -1,5 +1,5 @@
 /** For how long each stored file is needed, which orders both what is deleted and what is fetched. */
-import { neededUntil } from '../../cache/index.ts';
+import { neededUntil, precedenceOf } from '../../cache/index.ts';
 import type { Store, StoredFile } from '../../store/index.ts';
 
 export interface RankedFile extends StoredFile {
@@ -13,13 +13,11 @@ export function rankFiles(files: StoredFile[], least?: ReadonlyMap<string, numbe
   return files
     .map((file) => ({
       ...file,
+      precedence: precedenceOf(file),
       neededUntil: Math.max(needs.get(file) ?? Infinity, least?.get(file.name) ?? -Infinity),
     }))
-    .sort((a, b) => a.neededUntil - b.neededUntil || Number(isPiece(a)) - Number(isPiece(b)));
+    .sort((a, b) => a.neededUntil - b.neededUntil || a.precedence - b.precedence);
 }
-
-/** The pieces of a large file are fetched before the file that refers to them, and deleted after it. */
-const isPiece = ({ label }: StoredFile): boolean => /^[brn]-/.test(label);
 
 export const isLastState = (file: RankedFile): boolean => file.neededUntil === Infinity;
 

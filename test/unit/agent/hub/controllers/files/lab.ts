@@ -12,7 +12,7 @@ import { HubLab } from '../../../../support/hub-lab.ts';
 import { createTestStore, MemoryBucket } from '../../../../support/memory-bucket.ts';
 
 // Labels that say for how long they are needed: `until-MS`, and `state-N`, of which the highest supersedes the others.
-// A `tail` is worthless without a state.
+// A `tail` is worthless without a state. A test that uses them must not import the cache before this file.
 vi.mock(import('../../../../../../agent/hub/cache/history/labels.ts'), async (importOriginal) => {
   const real = await importOriginal();
   const numberOf = ({ label }, kind: string) => Number(new RegExp(`^${kind}-(\\d+)`).exec(label)?.[1]);
