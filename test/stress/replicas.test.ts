@@ -5,6 +5,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from '
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { clusterIdOf } from '../../shared/api/cluster-id.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
+import { firstUidAnnotation } from '../../shared/api/names.ts';
 import { memberClustersPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
@@ -344,21 +345,11 @@ test('the control plane is away for longer than a Lease lasts', async () => {
   expect(await getPods()).toMatchObject({ code: 0, items: 6 });
 });
 
-test('scaling back to one keeps the rows of a cluster that is down', async () => {
+test("a dark cluster's data outlasts scaling back to one, a rolling update and a lost directory, but not unjoin", async () => {
   await remembered();
-  fleet.member('us-1').relays.tunnel.refuse();
-  await fleet.waitForState('us-1', 'TunnelDown');
-  const leaving = rankReplicas(running(), 'us-1').slice(0, 2);
-  expect(await Promise.all(leaving.map((replica) => replica.stop()))).toEqual([0, 0]);
-  const { code, items, clusters } = await getPods();
-  expect([code, items, clusters.map(({ state }) => state)]).toEqual([3, 6, ['fresh', 'fresh', 'stale']]);
-});
-
-test("a dark cluster's rows and history outlast a rolling update and a lost directory, but not unjoin", async () => {
-  await fleet.hub.addReplica('pair');
-  await settled();
-  await remembered();
-  const id = clusterIdOf(await stored('us-1'));
+  const { metadata } = await stored('us-1');
+  expect(metadata.annotations[firstUidAnnotation]).toBe(metadata.uid);
+  const id = clusterIdOf({ metadata });
   const countUs = async (...flags: string[]) => (await getPods('--clusters', 'us-1', ...flags)).items;
   const beforeThirdPod = new Date().toISOString();
   const labels = { app: 'web' };
@@ -369,6 +360,12 @@ test("a dark cluster's rows and history outlast a rolling update and a lost dire
   await fleet.waitForState('us-1', 'TunnelDown');
   const counts = () => Promise.all([countUs(), countUs('--at', beforeThirdPod)]);
 
+  const leaving = rankReplicas(running(), 'us-1').slice(0, 2);
+  expect(await Promise.all(leaving.map((replica) => replica.stop()))).toEqual([0, 0]);
+  const { code, items, clusters } = await getPods();
+  expect([code, items, clusters.map(({ state }) => state)]).toEqual([3, 7, ['fresh', 'fresh', 'stale']]);
+
+  await fleet.hub.addReplica('pair');
   for (const old of running()) {
     await fleet.hub.addReplica(`after-${old.name}`);
     expect(await old.stop()).toBe(0);
