@@ -38,9 +38,11 @@ export function startFinalizerController(
   registry.onObject((object, isReleased) => {
     const { name, uid, finalizers = [] } = object.metadata;
     const hasFinalizer = finalizers.includes(revokeFinalizer);
-    const isMarked = hasFinalizer && stampedUidOf(object) !== undefined;
     // A released cluster has no owner any more, so every replica finalizes it.
-    if (isReleased ? hasFinalizer : !isMarked && membership.owns(name)) queue.add(`${name}/${uid}`);
+    if (isReleased ? hasFinalizer : !hasFinalizer && membership.owns(name)) queue.add(`${name}/${uid}`);
+    // After an upgrade the whole fleet lacks the annotation, and statuses matter more.
+    else if (!isReleased && stampedUidOf(object) === undefined && membership.owns(name))
+      queue.addRateLimited(`${name}/${uid}`);
   });
 
   async function reconcile(key: string): Promise<void> {

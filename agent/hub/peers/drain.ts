@@ -12,6 +12,8 @@ const shortestDrainMs = 1500;
 const pollMs = 50;
 /** A failed save is repeated, but not for long, since a store that stays away must not hold up every stop. */
 const [saveAttempts, saveRetryMs] = [5, 500];
+/** The last replica needs the rest of its time to withdraw the stored statuses. */
+const lastSaveMs = 15_000;
 
 interface Parts {
   api: Server;
@@ -73,7 +75,8 @@ export function prepareDrain(
       if (!files.isMirrored()) log.warn('some of the stored files may be on no other replica');
     }
     // The last replica saves too, for the one that starts on its directory or its bucket.
-    if (!hasSuccessor()) await until(longestDrainMs, startSaving());
+    const lastSaveEndMs = Math.min(clock.now() - startedAt + lastSaveMs, longestDrainMs);
+    if (!hasSuccessor()) await until(lastSaveEndMs, startSaving());
   };
 
   /** Returns a function that says whether the saving is over, however it went. */

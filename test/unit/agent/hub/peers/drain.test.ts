@@ -72,6 +72,11 @@ describe('a replica that is stopping', () => {
     expect(await isDoneAfter(100)).toBe(true);
   });
 
+  test('gives a save that hangs 15 s if it is the last, as it has yet to withdraw the statuses', async () => {
+    const { isDoneAfter } = startDrain({ others: [], save: () => new Promise(() => {}) });
+    expect([await isDoneAfter(14_000), await isDoneAfter(1100)]).toEqual([false, true]);
+  });
+
   test('repeats a save that fails, and soon gives up', async () => {
     const { state, isDoneAfter } = startDrain({ others: [], save: async () => false });
     expect([await isDoneAfter(2500), state.saves]).toEqual([true, 5]);
