@@ -139,7 +139,7 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   for (const format of ['one namespace', 'table'] as const) {
     await fleet.hub.restart('SIGKILL');
     const ms = await get(reads[format], [], 3);
-    reportTime(`a dark cluster's rows after a restart, ${format}`, ms, limits.restartMs);
+    reportTime(`dark rows after a restart, ${format}`, ms, limits.restartMs);
   }
   await comeBack();
   // The new owner has written a checkpoint of its own, which no change has caused.

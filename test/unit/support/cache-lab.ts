@@ -2,6 +2,7 @@
 import { gzipSync } from 'node:zlib';
 import { vi } from 'vitest';
 import { LastKnownCache } from '../../../agent/hub/cache/index.ts';
+import { Keyring } from '../../../agent/hub/store/index.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { RateLimiter } from '../../../shared/base/limiters.ts';
 import { Notifier } from '../../../shared/base/runtime.ts';
@@ -11,7 +12,7 @@ import { unpackChanges } from '../../../shared/member/changes.ts';
 import { packPage, pageEvents, unpackPage } from '../../../shared/member/page.ts';
 import { HubLab } from './hub-lab.ts';
 import { LabAgent } from './lab-agent.ts';
-import { createTestStore, MemoryBucket } from './memory-bucket.ts';
+import { createTestStore, MemoryBucket, testKey } from './memory-bucket.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: ['wd'], categories: [] };
 export const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };
@@ -94,6 +95,7 @@ export class CacheLab extends HubLab {
   readonly member = new WidgetMember(this.clock);
   /** Every replica uses this one, as with S3. */
   readonly bucket = new MemoryBucket('s3');
+  key: Buffer = testKey;
   agent: LabAgent | undefined;
   #wallOffsetMs = 0;
 
@@ -118,7 +120,7 @@ export class CacheLab extends HubLab {
     };
     let store;
     const replica = await this.start(name, ({ registry, peers, runtime }) => {
-      store = createTestStore(this.bucket, runtime);
+      store = createTestStore(this.bucket, runtime, {}, new Keyring([this.key]));
       cache.watchSettings(config, runtime);
       init({ remember: 'widgets', ...settings });
       cache.attach({ registry, peers, store, limiter: new RateLimiter() }, runtime);
