@@ -91,7 +91,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   // Lists of last-known data and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
-  cache.attach({ registry, peers, store, limiter }, runtime);
+  cache.attach({ registry, peers, store, limiter, loop }, runtime);
   const metrics = new HubMetrics({
     registry,
     peers,

@@ -3,6 +3,7 @@ import type { Remembered } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { instantNow } from '../../../shared/base/instant.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { abortable, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ApiResource, ListRequest, Member } from '../../../shared/member/member.ts';
@@ -31,9 +32,12 @@ const backoff: Backoff = { initialMs: 250, maxMs: 60_000 };
 const giveUpMs = 5 * 60_000;
 /** The wait before listing a CRD whose version or columns have changed. */
 const rediscoverMs = 1000;
+/** What is read after a pause of the hub may have waited all that time. A busy hub loses less than this. */
+const longPauseMs = 10_000;
 
 export const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
 const noTunnel = new FedError('TunnelDown', 'its tunnel had closed');
+const paused = new FedError('Unobserved', 'the hub was paused');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
 const handedOver = new FedError('Unobserved', 'it was moving to another hub replica');
 
@@ -45,6 +49,7 @@ interface CacheSyncOptions {
   stored: StoredLists;
   recorder: Recorder;
   limiter: RateLimiter;
+  loop: Pick<LoopDelay, 'recentMs'>;
   /** Resolves once the stored list is in the cache, or is not worth waiting for. */
   loaded: Promise<unknown>;
   /** Called when there is something that should not wait for the next routine save. */
@@ -182,6 +187,7 @@ export class CacheSync implements Store, Disposable {
     const { list, lag } = this.#watched;
     const now = instantNow(this.#runtime.clock);
     const applied = list.apply(unpackPage<Change>(changes, maxPageBytes), now.wallMs);
+    this.checkPause();
     const isCurrent = lag.isCurrent(resourceVersion);
     if (isCurrent) list.asOf = now;
     list.resourceVersion = resourceVersion;
@@ -190,7 +196,7 @@ export class CacheSync implements Store, Disposable {
   }
 
   synced(resourceVersion: string): void {
-    if (!this.#watched) return;
+    if (!this.#watched || this.checkPause()) return;
     const { list, lag } = this.#watched;
     this.#failures = 0;
     lag.due = resourceVersion;
@@ -226,14 +232,25 @@ export class CacheSync implements Store, Disposable {
    * next one, and what it delivers then is a backlog.
    */
   noteNoTunnel(): void {
-    if (!this.#watched || this.fault) return;
-    this.#watched.lag.due = undefined;
-    this.#writer.lost(faultOf(noTunnel));
+    this.#noteBreak(noTunnel);
+  }
+
+  /** Records a break, and returns true, if this process has just come out of a long pause. */
+  checkPause(): boolean {
+    const wasPaused = this.#options.loop.recentMs >= longPauseMs;
+    if (wasPaused) this.#noteBreak(paused);
+    return wasPaused;
   }
 
   /** Records that this replica no longer follows the list. */
   noteEnd(): void {
     if (!this.fault) this.#writer.lost(faultOf(handedOver));
+  }
+
+  #noteBreak(cause: FedError): void {
+    if (!this.#watched || this.fault) return;
+    this.#watched.lag.due = undefined;
+    this.#writer.lost(faultOf(cause));
   }
 
   #loseSight(error: FedError): void {

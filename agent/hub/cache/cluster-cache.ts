@@ -1,6 +1,7 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { abortable, type Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ClusterEntry } from '../clusters/index.ts';
 import type { Store } from '../store/index.ts';
@@ -20,6 +21,7 @@ export interface CacheContext extends Runtime {
   lists: ListCache;
   saves: Saves;
   limiter: RateLimiter;
+  loop: LoopDelay;
   /** The remembered resources, by the name that their lists have in the store. */
   wanted(): ReadonlyMap<string, Remembered>;
   /** Notified when they, or the size of the cache, have changed. */
@@ -83,7 +85,7 @@ export class ClusterCache {
   /** Follows and records the cluster until the signal aborts. */
   own(signal: AbortSignal): void {
     const { entry, context, stored } = this;
-    const { clock, log, lists, saves, limiter } = context;
+    const { clock, log, lists, saves, limiter, loop } = context;
     // What the last term could not save stays in memory. Anything else may have been overtaken by another owner.
     const former = this.#recording?.close().then((isSaved) => isSaved && this.#dropLists());
     if (!former) this.#dropLists();
@@ -104,6 +106,7 @@ export class ClusterCache {
         lists,
         saves,
         limiter,
+        loop,
         takeOver: () => this.awaitFiles(),
         saveCatalogue: () => context.saveCatalogue(entry),
         onClosed: () => {

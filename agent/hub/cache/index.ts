@@ -16,6 +16,7 @@ import {
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { abortable, Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Period } from '../../../shared/member/changes.ts';
 import type { ChangesRequest, ListRequest } from '../../../shared/member/member.ts';
@@ -38,6 +39,7 @@ interface Parts {
   peers: Peers;
   store: Store;
   limiter: RateLimiter;
+  loop: LoopDelay;
 }
 
 /** For each of one cluster's files, the latest moment for which it is needed. */
@@ -73,7 +75,7 @@ export class LastKnownCache {
   }
 
   /** Gives each cluster a cache, which its owner keeps in sync, and serves the caches to the other replicas. */
-  attach({ registry, peers, store, limiter }: Parts, runtime: Runtime): void {
+  attach({ registry, peers, store, limiter, loop }: Parts, runtime: Runtime): void {
     const clusters = this.#clusters;
     const entries = new Map<string, ClusterEntry>();
     const catalogues = (this.#catalogues = new StoredCatalogues(store, entries, peers.membership, runtime));
@@ -81,6 +83,7 @@ export class LastKnownCache {
       ...runtime,
       store,
       limiter,
+      loop,
       lists: this.lists,
       changes: this.changes,
       saves: new Saves(limiter, runtime),

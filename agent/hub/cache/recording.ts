@@ -2,6 +2,7 @@ import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
 import type { FedError } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ClusterEntry } from '../clusters/index.ts';
@@ -30,6 +31,7 @@ export interface RecordingParts {
   lists: ListCache;
   saves: Saves;
   limiter: RateLimiter;
+  loop: LoopDelay;
   /** Resolves, soon and without fail, once the former owner has saved and its files are here. */
   takeOver(): Promise<unknown>;
   saveCatalogue(): Promise<void>;
@@ -60,6 +62,7 @@ export class Recording {
     this.follow(wanted);
     this.#onHealth();
     parts.entry.health.changes.listen(() => this.#onHealth(), runtime.signal);
+    parts.loop.overloads.listen(() => this.#syncs.forEach((sync) => sync.checkPause()), runtime.signal);
     this.#saveEvery(1);
     runtime.signal.addEventListener('abort', () => this.#end());
   }
@@ -70,7 +73,7 @@ export class Recording {
 
   /** Follows these lists and no others. One that is not being followed starts anew, as there may now be room for it. */
   follow(wanted: ReadonlyMap<string, Remembered>): void {
-    const { entry, recorder, stored, lists, saves, limiter } = this.#parts;
+    const { entry, recorder, stored, lists, saves, limiter, loop } = this.#parts;
     if (this.#runtime.signal.aborted) return;
     const isFewer = [...this.#wanted.keys()].some((name) => !wanted.has(name));
     this.#wanted = wanted;
@@ -81,7 +84,7 @@ export class Recording {
       if (this.#syncs.has(name)) continue;
       const sync = new CacheSync(
         remembered,
-        { entry, name, lists, limiter, stored, recorder, loaded: this.#loaded, onNews: this.#onNews },
+        { entry, name, lists, limiter, loop, stored, recorder, loaded: this.#loaded, onNews: this.#onNews },
         this.#runtime,
       );
       this.#syncs.set(name, sync);

@@ -31,6 +31,8 @@ export interface Fault extends Effects {
 /** Returns nothing if the fleet does not suit the fault. */
 export type FaultMaker = (scene: Scene) => Fault | undefined;
 
+/** The hub takes a shorter pause for being busy. */
+const unnoticedPauseMs = 11_000;
 const effects = ['drop', 'refuse'] as const;
 const touches = (host: string) => (route: Route) => route.client === host || route.server === host;
 const untilReady = (pod: Pod) => until(() => pod.isDead || pod.readyAt > -Infinity);
@@ -150,7 +152,13 @@ const ofHub: FaultMaker[] = [
   (scene) => {
     const pod = scene.random.pick(scene.fleet.hubs);
     const run = () => during(scene, pod.pause());
-    return { name: `pause ${pod.host}`, target: 'hub', lagMs: roundMs, forgetsMs: scene.savedMs, run };
+    return {
+      name: `pause ${pod.host}`,
+      target: 'hub',
+      lagMs: unnoticedPauseMs,
+      forgetsMs: scene.savedMs,
+      run,
+    };
   },
   (scene) => {
     const pod = scene.random.pick(scene.fleet.hubs);

@@ -119,11 +119,11 @@ export class CacheLab extends HubLab {
       config.changes.notify();
     };
     let store;
-    const replica = await this.start(name, ({ registry, peers, runtime }) => {
+    const replica = await this.start(name, ({ registry, peers, loop, runtime }) => {
       store = createTestStore(this.bucket, runtime, {}, new Keyring([this.key]));
       cache.watchSettings(config, runtime);
       init({ remember: 'widgets', ...settings });
-      cache.attach({ registry, peers, store, limiter: new RateLimiter() }, runtime);
+      cache.attach({ registry, peers, store, loop, limiter: new RateLimiter() }, runtime);
     });
     const { clock, signal } = replica.runtime;
     const read = async (more) => {

@@ -50,6 +50,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   const lists = new ListCache(1e6);
   const limiter = new RateLimiter();
+  const loop = { recentMs: 0 };
   const log = new ClusterLog(createTestStore(undefined, runtime), 'a', runtime);
   const sync = new CacheSync(
     { resource: 'widgets' },
@@ -58,6 +59,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
       name: 'widgets',
       lists,
       limiter,
+      loop,
       stored: new StoredLists({ id: 'a', cluster, log, lists }, runtime),
       recorder: log.record(),
       loaded: Promise.resolve(),
@@ -73,7 +75,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
     await clock.advance(0);
     return sync.list!.asOf.wallMs > 0;
   }
-  return { sync, member, cluster, runtime, clock, lists, limiter, advancesAsOf, watch };
+  return { sync, member, cluster, runtime, clock, lists, limiter, loop, advancesAsOf, watch };
 }
 
 test('changes that piled up during the list do not make it look newer', async () => {
@@ -81,6 +83,15 @@ test('changes that piled up during the list do not make it look newer', async ()
   expect(await advancesAsOf('changes', '11')).toBe(false);
   expect(await advancesAsOf('synced', '11')).toBe(true);
   expect(await advancesAsOf('changes', '12')).toBe(true);
+});
+
+test('what has waited through a long pause of the hub is a backlog, and confirms nothing', async () => {
+  const { loop, advancesAsOf } = await startSync();
+  await advancesAsOf('synced', '10');
+  loop.recentMs = 120_000;
+  expect([await advancesAsOf('changes', '11'), await advancesAsOf('synced', '11')]).toEqual([false, false]);
+  loop.recentMs = 4000;
+  expect([await advancesAsOf('changes', '12'), await advancesAsOf('synced', '12')]).toEqual([false, true]);
 });
 
 test('after its watch expires, a list waits for its turn, and does not pass for fresh meanwhile', async () => {
