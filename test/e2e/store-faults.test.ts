@@ -5,7 +5,7 @@ import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 
-// The tests tell one story, in order: a healthy store, an absent bucket, a broken directory, and an uninstall.
+// The tests tell one story, in order: a healthy store, an absent bucket, and a broken directory.
 let fleet: Fleet;
 let metricsPort: number;
 const releases: (() => unknown)[] = [];
@@ -98,17 +98,4 @@ test('a hub whose directory cannot be written serves live reads, and shows the f
     remedy: expect.stringContaining('--data-dir'),
   });
   expect(await scrape()).toContain('fed_hub_store_problem{reason="Unavailable"} 1\n');
-});
-
-test('only a purge deletes the key, and it prints the prefix to remove', async () => {
-  const { api } = fleet.controlPlane;
-  await fleet.hub.stop('SIGKILL');
-  await api.patch(inHub('configmaps/fed-hub'), { data: { store: 's3://logs/fed' } });
-  const keyStatus = async () => (await api.request('GET', inHub('secrets/fed-hub-store-key'))).status;
-  expect(outputOf(await fed('uninstall --yes'), 'uninstall')).toMatch(/key stays.* s3:\/\/logs\/fed\/$/m);
-  expect(await keyStatus()).toBe(200);
-  expect(outputOf(await fed('uninstall --yes --purge'), 'purge')).toMatch(
-    /Remove them from s3:\/\/logs\/fed\/$/m,
-  );
-  expect(await keyStatus()).toBe(404);
 });

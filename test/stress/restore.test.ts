@@ -15,9 +15,14 @@ const [backup, restore] = [...section!.matchAll(/```sh\n(.*?)```/gs)].map(([, sc
 
 // One story, in order: the fleet moves to a new control plane, and is uninstalled there.
 const names = ['eu-1', 'us-1'];
+const inHub = '/api/v1/namespaces/fed-system';
+const getDefault = ['get', 'namespace', 'default', '--clusters=eu-1', '-o', 'json'];
 let fleet: Fleet;
 let plane: Cluster;
 let restored: Daemon;
+/** A moment before the restore, and the labels of a namespace then. */
+let past: string;
+let pastLabels: object;
 
 beforeAll(async () => {
   const joinFlags = ['--interval=1s', '--edit-namespaces=default'];
@@ -40,6 +45,16 @@ const copies = () =>
       return { uid: metadata.uid, replicas: spec.replicas };
     }),
   );
+/** Changes a label that the hub has seen, so that only its history knows the old value. */
+async function makeHistory(): Promise<void> {
+  const remembered = () =>
+    waitFor(() => fleet.fed([...getDefault, '--cached']), { until: ({ code }) => code === 0 });
+  pastLabels = JSON.parse((await remembered()).stdout).items[0].metadata.labels;
+  past = new Date().toISOString();
+  await fleet
+    .member('eu-1')
+    .api.patch('/api/v1/namespaces/default', { metadata: { labels: { new: 'yes' } } });
+}
 
 test('the documented backup, restored into an empty control plane, reconnects every agent', async () => {
   const { sandbox, hub, controlPlane: lost } = fleet;
@@ -52,9 +67,12 @@ test('the documented backup, restored into an empty control plane, reconnects ev
     fleet.startCluster({ name: 'new-plane', aggregation: true, controllers: false }),
     uidsIn(lost),
     run(backup, lost.kubeconfig),
+    makeHistory(),
   ]);
   plane = newPlane;
-  await Promise.all([hub.stop('SIGKILL'), lost.apiServer.stop('SIGKILL')]);
+  // A hub that is told to stop saves its history first.
+  await hub.stop('SIGTERM');
+  await lost.apiServer.stop('SIGKILL');
   await run(restore, plane.kubeconfig);
   const { items } = await plane.api.get(memberClustersPath);
   expect(items.map(({ status }) => status?.state)).toEqual([undefined, undefined]);
@@ -67,6 +85,9 @@ test('the documented backup, restored into an empty control plane, reconnects ev
     `--kubeconfig=${kubeconfig.path}`,
     `--api-listen=127.0.0.1:${hub.apiPort}`,
     `--agent-listen=127.0.0.1:${hub.agentPort}`,
+    `--data-dir=${hub.dataDir}`,
+    // The last test names a bucket, which this hub must not dial.
+    '--store=directory',
   ];
   restored = new Daemon(sandbox, { name: 'restored', command: 'fed-agent', args });
   await restored.start();
@@ -83,6 +104,13 @@ test('the documented backup, restored into an empty control plane, reconnects ev
     ).toHaveLength(1);
 });
 
+test('the restored key opens the history that the lost hub stored', async () => {
+  const { stdout, stderr } = await plane.kubectl(['fed', ...getDefault, `--at=${past}`]);
+  const labels = JSON.parse(stdout || '{}').items?.map(({ metadata }) => metadata.labels);
+  expect(labels, stderr).toEqual([pastLabels]);
+  expect(await fed('hubs')).not.toContain('UnknownKey');
+});
+
 test('after an uninstall, a bare init brings back the fleet and its Placements', async () => {
   // One that is older than the policy's enforcement is not acted on.
   const { metadata } = await plane.api.get(
@@ -95,6 +123,7 @@ test('after an uninstall, a bare init brings back the fleet and its Placements',
   expect((await plane.api.request('GET', apiServicePath)).status).toBe(404);
   expect(await fed('uninstall', '--yes')).toMatch(/^No hub is installed .*\n.* add --purge/);
   await restored.stop('SIGKILL');
+  expect((await plane.api.request('GET', `${inHub}/secrets/fed-hub-store-key`)).status).toBe(200);
   expect(await copies()).toEqual(before);
 
   await fed('init');
@@ -113,7 +142,10 @@ test('a purge leaves workloads running, even under a running hub that has rights
     subjects: [{ kind: 'ServiceAccount', name: 'fed-hub', namespace: 'fed-system' }],
   });
   const before = await copies();
+  await plane.api.patch(`${inHub}/configmaps/fed-hub`, { data: { store: 's3://logs/fed' } });
   const output = await fed('uninstall', '--purge', '--yes');
+  expect(output).toContain('deleted Secret fed-system/fed-hub-store-key\n');
+  expect(output).toContain('Remove them from s3://logs/fed/\n');
   expect(output).toContain('deleted Namespace fed-system\n');
   expect((await plane.api.get(definitionsPath)).items).toEqual([]);
   // It has closed the tunnels by then, so nothing can follow.
