@@ -107,7 +107,7 @@ test('the documented backup, restored into an empty control plane, reconnects ev
 test('the restored key opens the history that the lost hub stored', async () => {
   const { stdout, stderr } = await plane.kubectl(['fed', ...getDefault, `--at=${past}`]);
   const labels = JSON.parse(stdout || '{}').items?.map(({ metadata }) => metadata.labels);
-  expect(labels, stderr).toEqual([pastLabels]);
+  expect({ labels, stderr }).toEqual({ labels: [pastLabels], stderr: expect.any(String) });
   expect(await fed('hubs')).not.toContain('UnknownKey');
 });
 
