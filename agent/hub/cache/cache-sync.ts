@@ -154,6 +154,8 @@ export class CacheSync implements Store, Disposable {
     let [pages, pageBytes] = [0, 0];
     return {
       reserve: (bytes) => {
+        // The request may have waited or been retried, and rows must not pass for those of an earlier time.
+        if (pages === 0 && pageBytes === 0) list.asOf = instantNow(this.#runtime.clock);
         // A list is staged when a further page begins. One with a single page makes room for itself when it is stored.
         if (pages > 0 && pageBytes === 0) {
           lists.stage(this, this.#key, { bytes: list.rows.bytes, onEvicted: this.#onEvicted });

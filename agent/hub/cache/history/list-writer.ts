@@ -71,16 +71,19 @@ export class ListWriter {
     };
     const [toMs, fault] = [list.asOf.wallMs, this.#fault];
     const after = { resource: list.resource, rows: list.rows.read('', true) };
-    const { chain } = this.#follow(list, {
+    const followed = this.#follow(list, {
       toMs,
       heardToMs: toMs,
       breaks: [],
       version: list.resourceVersion,
     });
+    const { chain } = followed;
     const snapshot = chain.snapshot(stateOf(list));
     const { tip } = chain;
     this.#host.add(snapshot);
     this.confirmed(toMs, list.resourceVersion);
+    // Only the watch can tell what has happened since the list began.
+    followed.isInSync = false;
 
     const add = this.#adder();
     const reveal = async (end: Span, resource: ApiResource, rows: Iterable<StoredRow[]>): Promise<void> => {

@@ -1,4 +1,4 @@
-import { EventEmitter, on } from 'node:events';
+import { EventEmitter, on, once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
@@ -83,6 +83,19 @@ test('changes that piled up during the list do not make it look newer', async ()
   expect(await advancesAsOf('changes', '11')).toBe(false);
   expect(await advancesAsOf('synced', '11')).toBe(true);
   expect(await advancesAsOf('changes', '12')).toBe(true);
+});
+
+test('a list that was slow to begin does not pass for the state at the time of asking', async () => {
+  const answers = new EventEmitter();
+  async function* slowList() {
+    await once(answers, 'ready');
+    yield* pageEvents(packed, 1, '10');
+  }
+  const { sync, clock } = await startSync(slowList());
+  await clock.advance(5000);
+  answers.emit('ready');
+  await clock.advance(0);
+  expect(sync.list!.asOf.monotonicMs).toBe(5000);
 });
 
 test('what has waited through a long pause of the hub is a backlog, and confirms nothing', async () => {

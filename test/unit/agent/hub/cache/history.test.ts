@@ -398,3 +398,9 @@ describe('the files', () => {
     expect(held).toBeLessThan(owner.bucket.bytes / 20);
   });
 });
+
+test('the time since a list began is not seen until its watch has caught up', async () => {
+  const replica = new Replica().list(1000, [pod('a', 'v1')]);
+  expect(await replica.at(2000)).toBe('a:v1 (Unobserved since 1000)');
+  expect(await replica.confirm(3000).at(2000)).toBe('a:v1');
+});
