@@ -14,6 +14,8 @@ let fleet: Fleet;
 /** The member that goes dark. The test still reaches its API server, to compare. */
 let dark: Member;
 let brokenAt: number;
+/** The hub has followed every list since this time. */
+let changedFrom: string;
 
 const shop = '/api/v1/namespaces/shop';
 
@@ -23,6 +25,9 @@ async function getJson(args: string[], options?: CommandOptions) {
   const { items, coverage } = JSON.parse(stdout);
   return { code, items, coverage: coverage.clusters.find(({ name }) => name === 'dark') };
 }
+
+const changes = (line: string, options?: CommandOptions) =>
+  fleet.fed(['changes', '--since', changedFrom, ...line.split(' ')], options);
 
 const namesOf = (items) => items.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
 
@@ -92,6 +97,84 @@ test('a list that is cut halfway is replaced whole, and a refusal is not', async
   const refused = await getJson(['pods', '-n', 'shop']);
   expect(refused.coverage).toMatchObject({ state: 'missing', reason: 'Forbidden', items: 0 });
   await dark.heal();
+});
+
+describe('changes', () => {
+  const web = (env: object[]) => {
+    const template = {
+      metadata: { labels: { app: 'teller' } },
+      spec: { containers: [{ name: 'teller', image: 'bank/teller:v41', env }] },
+    };
+    const spec = { selector: { matchLabels: { app: 'teller' } }, template };
+    return JSON.stringify({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'teller' }, spec });
+  };
+  const inBank = async (member: Member, line: string, stdin?: string) =>
+    outputOf(await member.kubectl([...line.split(' '), '-n', 'bank'], { stdin }), line);
+
+  beforeAll(async () => {
+    for (const member of fleet.members.values())
+      await member.api.post('/api/v1/namespaces', { metadata: { name: 'bank' } });
+    await waitFor(() => fleet.fed(['changes', '--since', '1ms']), { until: ({ code }) => code === 0 });
+    changedFrom = new Date().toISOString();
+  });
+
+  test("kubectl's writes are shown in order, with their fields and managers", async () => {
+    const all = [...fleet.members.values()];
+    const level = [{ name: 'LEVEL', value: 'info' }];
+    await Promise.all(all.map((member) => inBank(member, 'apply -f -', web(level))));
+    await Promise.all(all.map((member) => inBank(member, 'set image deploy/teller teller=bank/teller:v42')));
+    await inBank(dark, 'scale deploy/teller --replicas 3');
+    await dark.api.patch('/apis/apps/v1/namespaces/bank/deployments/teller/status', {
+      status: { replicas: 3 },
+    });
+    await inBank(dark, 'label deploy/teller tier=gold');
+    await inBank(dark, 'label deploy/teller tier-');
+    await inBank(dark, 'apply -f -', web([]));
+    await inBank(dark, 'delete deploy/teller');
+
+    const { stdout, stderr } = await waitFor(() => changes('-n bank'), {
+      until: ({ code, stdout: rows }) => code === 0 && /dark,lit .*kubectl-set.*deleted/s.test(rows),
+    });
+    expect(
+      readTables(stdout).map((row) =>
+        row
+          .slice(1)
+          .map(([, cell]) => cell)
+          .join(' | '),
+      ),
+    ).toEqual([
+      'dark,lit | deployment/teller | created | kubectl-client-side-apply | ',
+      'dark,lit | deployment/teller | modified | kubectl-set | image: v41 → v42',
+      'dark | deployment/teller | modified | kubectl | replicas: 1 → 3',
+      'dark | deployment/teller | modified | kubectl-label | labels.tier: <none> → gold',
+      'dark | deployment/teller | modified | <unknown> | labels.tier: gold → <none>',
+      'dark | deployment/teller | modified | kubectl-client-side-apply | env: [{"name":"LEVEL","value":"info"}] → <none>, image: v42 → v41',
+      'dark | deployment/teller | deleted | <unknown> | ',
+    ]);
+    expect(stderr).toContain('left out 1 change of status alone');
+
+    const { items, coverage } = JSON.parse((await changes('deploy -l tier=gold -o json')).stdout);
+    expect(items.map(({ fields }) => fields)).toEqual([
+      [{ path: '.metadata.labels.tier', to: 'gold' }],
+      [{ path: '.metadata.labels.tier', from: 'gold' }],
+    ]);
+    expect(coverage.complete).toBe(true);
+  });
+
+  test.concurrent.for<[string, number, string]>([
+    ['pods -n shop', 0, 'No changes to pods in namespace "shop" of 2 clusters'],
+    ['jobs -n bank', 0, 'No changes'],
+    ['pod/web-3', 0, 'No changes'],
+    ['-n bnak', 3, 'which may not exist'],
+    ['deploy/telelr', 3, 'knows of no deployments.apps named "telelr"'],
+    ['events', 3, 'only those with type=Warning'],
+    ['pods --since 1h', 3, '(NotJoined)'],
+    ['pods --since 48h', 3, '--history'],
+    ['configmaps', 1, 'init --remember'],
+    ['--contexts dark', 2, 'only a hub keeps history'],
+  ])('changes %s exits %i', async ([line, code, words]) => {
+    expect(await changes(line)).toMatchObject({ code, stderr: expect.stringContaining(words) });
+  });
 });
 
 describe('with the tunnel down', () => {
@@ -190,6 +273,15 @@ describe('with the tunnel down', () => {
     ]);
     const { items, coverage } = await getJson(['pods', '-n', 'shop', '--clusters', 'dark'], { user });
     expect([items, coverage.state, coverage.reason]).toEqual([[], 'missing', 'Forbidden']);
+
+    const [own, other, nodes] = await Promise.all(
+      ['-n shop-2', '-n bank', 'nodes -n shop-2'].map((line) => changes(line, { user })),
+    );
+    expect(own).toMatchObject({
+      code: 3,
+      stdout: expect.stringMatching(/dark +cluster +unseen .*TunnelDown/),
+    });
+    for (const refused of [other, nodes]) expect(refused).toMatchObject({ code: 1, stdout: '' });
   });
 
   test('the rows survive kill -9 of the only hub, and its first answers have them', async () => {
@@ -224,6 +316,14 @@ test('what changed during the outage is caught up on, without a new list', async
     until: ({ code }) => code === 0,
   });
   expect(namesOf(items)).toEqual(['shop-2/cache-0', 'shop-2/db-1']);
+
+  // The watch has replayed the outage, which is therefore no longer a gap.
+  const { stdout } = await waitFor(() => changes('pods -n shop-2 --clusters dark'), {
+    until: ({ code }) => code === 0,
+  });
+  expect(stdout).toMatch(/dark +cluster +TunnelDown /);
+  expect(stdout).toMatch(/^between \S+ and \S+ +dark +pod\/db-0 +deleted/m);
+  expect(stdout).toMatch(/^between \S+ and \S+ +dark +pod\/cache-0 +created/m);
   const ofPods = dark.interceptor.requests.slice(from).filter(({ pathname }) => pathname === '/api/v1/pods');
   // The others look up the member's version.
   const whole = ofPods.filter(({ searchParams }) => !searchParams.has('fieldSelector'));

@@ -44,7 +44,8 @@ export function tabulateChanges(
     ['TIME', 'CLUSTERS', ...(hasNamespace ? ['NAMESPACE'] : []), 'OBJECT', 'CHANGE', 'MANAGER', 'DETAILS'],
   ];
   for (const { fromMs, toMs, occurrences } of rows) {
-    const [{ what, namespace, name, isBetween }] = occurrences;
+    const [{ what, namespace, name }] = occurrences;
+    const isBetween = occurrences.some((one) => one.isBetween);
     const start = time(Math.floor(fromMs / 1000));
     const end = time(Math.floor(toMs / 1000));
     const span = start === end ? start : `${start} to ${end}`;
@@ -87,7 +88,8 @@ export function changesAsJson(
   const shared = memoize((what: Happening) => escapeText(membersOf(toJson(what))));
   function* items(): Generator<string> {
     for (const { fromMs, toMs, occurrences } of rows) {
-      const [{ what, namespace, name, isBetween }] = occurrences;
+      const [{ what, namespace, name }] = occurrences;
+      const isBetween = occurrences.some((one) => one.isBetween);
       const each = occurrences.map(
         (one) => `{"name":${JSON.stringify(one.cluster)},${timesOf(one.fromMs, one.toMs)}}`,
       );

@@ -37,7 +37,7 @@ export interface TimelineRow extends Period {
   occurrences: [Occurrence, ...Occurrence[]];
 }
 
-/** Outages of different clusters share a row only if they begin, and end, within this time of each other. */
+/** What begins and ends within this time in two clusters happened together. */
 const togetherMs = 60_000;
 
 export function buildTimeline(answer: Answer, seen: SeenCluster[]): TimelineRow[] {
@@ -159,8 +159,11 @@ function trackOf(indexes: number[], rows: TimelineRow[]): Track {
   return track;
 }
 
-/** A rollout may take any time to cross a fleet, but two outages at different times are two incidents. */
+/**
+ * A rollout may take any time to cross a fleet. But two outages at different times are two incidents, and a long span of
+ * doubt in one cluster must not blur the known times of the others.
+ */
 function areTogether(first: Occurrence, other: Occurrence): boolean {
   const apartMs = Math.max(Math.abs(first.fromMs - other.fromMs), Math.abs(first.toMs - other.toMs));
-  return first.what.kind === 'change' ? first.isBetween === other.isBetween : apartMs <= togetherMs;
+  return apartMs <= togetherMs || (first.what.kind === 'change' && first.isBetween === other.isBetween);
 }

@@ -157,14 +157,12 @@ describe('the field manager', () => {
         entry('controller', later, { 'f:status': { 'f:replicas': {} } }),
       ],
       'kubectl-set',
-      'kubectl-set',
     ],
     [
       'a scale, whose entry has no time',
       [{ spec: { replicas: 1 } }],
       [{ spec: { replicas: 3 } }],
       [entry('helm', later, inWeb({ 'f:image': {} })), entry('kubectl', undefined, replicas)],
-      'kubectl',
       'kubectl',
     ],
     [
@@ -173,14 +171,12 @@ describe('the field manager', () => {
       [{ spec: { replicas: 3 } }],
       [entry('flux', later, replicas), entry('argo', later, replicas)],
       undefined,
-      undefined,
     ],
     [
       'nobody for a removed label, though its map has an owner',
       [{}, { labels: { a: '1', b: '2' } }],
       [{}, { labels: { a: '1' } }],
       [entry('helm', later, inMetadata('labels', {}))],
-      undefined,
       undefined,
     ],
     [
@@ -192,14 +188,12 @@ describe('the field manager', () => {
         entry('me', later, inMetadata('labels', { 'f:a': {} })),
       ],
       'me',
-      'me',
     ],
     [
       'the owner of an atomic list',
       [{ spec: { tolerations: [{ key: 'a' }] } }],
       [{ spec: { tolerations: [{ key: 'b' }] } }],
       [entry('me', later, { 'f:spec': { 'f:tolerations': {} } })],
-      'me',
       'me',
     ],
     [
@@ -208,14 +202,12 @@ describe('the field manager', () => {
       [{}, { finalizers: ['a', 'b'] }],
       ['a', 'b'].map((name) => entry(name, later, inMetadata('finalizers', { [`v:"${name}"`]: {} }))),
       'b',
-      'b',
     ],
     [
       'not the owner of the finalizer that is left',
       [{}, { finalizers: ['a', 'b'] }],
       [{}, { finalizers: ['a'] }],
       [entry('a', later, inMetadata('finalizers', { 'v:"a"': {} }))],
-      undefined,
       undefined,
     ],
     [
@@ -224,7 +216,6 @@ describe('the field manager', () => {
       [{ spec: {} }, { annotations: { [lastApplied]: '2' } }],
       [entry('apply', later, inMetadata('annotations', { [`f:${lastApplied}`]: {} }))],
       'apply',
-      undefined,
     ],
     [
       'not an owner that has not written since another did, as when a webhook changes its field',
@@ -232,7 +223,6 @@ describe('the field manager', () => {
       [v42!],
       [entry('helm', earlier, inWeb({ 'f:image': {} })), entry('other', later, replicas)],
       undefined,
-      'helm',
     ],
     ['nobody without managed fields', [v41!], [v42!], [], undefined],
   ];

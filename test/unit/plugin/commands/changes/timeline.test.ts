@@ -194,6 +194,13 @@ describe('the timeline', () => {
     expect(code).toBe(3);
   });
 
+  test('a change that one cluster told of a moment late still shares its row', async () => {
+    const late = scaled(1.2, 1, 2, { sinceMs: minute(0.9) });
+    expect((await changes({ a: deployments(scaled(1, 1, 2)), b: deployments(late) })).table).toEqual([
+      'between 10:00:54Z and 10:01:12Z | a,b | deployment/web | modified | me | replicas: 1 → 2',
+    ]);
+  });
+
   test('outages share a row only if they were at the same time', async () => {
     const down = (from: number, to: number) => ({ nodes: { gaps: [outage(from, to)] } });
     const { table } = await changes({ a: down(1, 5), b: down(1.5, 5), c: down(2, 40) });
