@@ -1,7 +1,7 @@
 /** The recorded changes of one list, as `MemberCache.listChanges` selects and sends them. */
 import { gzipSync } from 'node:zlib';
 import type { ErrorCode } from '../base/errors.ts';
-import { parseJson, stringifyJson } from '../base/json.ts';
+import { stringifyJson } from '../base/json.ts';
 import type { ChangeSummary } from '../kube/change-summary.ts';
 import { type Labels, labelMatcher, parseLabelSelector } from '../kube/selectors.ts';
 import { gunzipWithin } from '../base/byte-streams.ts';
@@ -139,15 +139,4 @@ class PageWriter {
 export function openChanges(packed: Uint8Array): { changes: SentChange[]; summaries: string[] } {
   const [changes = '', ...summaries] = gunzipWithin(packed, maxPageBytes, 'one page').toString().split('\n');
   return { changes: JSON.parse(changes) as SentChange[], summaries };
-}
-
-export function unpackChanges(packed: Uint8Array): RecordedChange[] {
-  const { changes, summaries } = openChanges(packed);
-  return changes.map(([index, atMs, name, namespace, sinceMs]) => ({
-    ...(parseJson(summaries[index] ?? '') as ChangeSummary),
-    atMs,
-    name,
-    namespace: namespace || undefined,
-    sinceMs,
-  }));
 }

@@ -5,7 +5,7 @@ import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { collectAnswer, type FleetEvent } from '../../../shared/fleet/answer.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { succeeded } from '../../../shared/kube/transport.ts';
-import { unpackChanges } from '../../../shared/member/changes.ts';
+import { unpackChanges } from '../../unit/support/unpack-changes.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { apiPort } from '../fleet.ts';
 import { toSimulatedMs, toWallMs } from '../platform.ts';

@@ -8,7 +8,7 @@ import { RateLimiter } from '../../../shared/base/limiters.ts';
 import { Notifier } from '../../../shared/base/runtime.ts';
 import { collectAnswer } from '../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
-import { unpackChanges } from '../../../shared/member/changes.ts';
+import { unpackChanges } from './unpack-changes.ts';
 import { packPage, pageEvents, unpackPage } from '../../../shared/member/page.ts';
 import { HubLab } from './hub-lab.ts';
 import { LabAgent } from './lab-agent.ts';
