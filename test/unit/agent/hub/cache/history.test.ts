@@ -399,7 +399,7 @@ describe('the files', () => {
   });
 });
 
-test('the time since a list began is not seen until its watch has caught up', async () => {
+it('the time since a list began is not seen until its watch has caught up', async () => {
   const replica = new Replica().list(1000, [pod('a', 'v1')]);
   expect(await replica.at(2000)).toBe('a:v1 (Unobserved since 1000)');
   expect(await replica.confirm(3000).at(2000)).toBe('a:v1');

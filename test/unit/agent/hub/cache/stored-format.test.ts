@@ -58,7 +58,7 @@ test('every change and every gap is there', async () => {
   const { changes, gaps } = await hub.changes(timeAt(10));
   const lines = changes.map(({ atMs, sinceMs, name, type, fields = [], manager = '' }) => {
     const when = sinceMs === undefined ? secondsAt(atMs) : `${secondsAt(sinceMs)}-${secondsAt(atMs)}`;
-    const values = fields.map(({ path, from, to }) => `${path.join('.')} ${from}>${to}`);
+    const values = fields.map(({ path, from, to }) => `${path.join('.')} ${String(from)}>${String(to)}`);
     return [when, name, type, ...values, manager].join(' ').trim();
   });
   const scaling = Array.from({ length: 18 }, (_, index) => index + 3).map(
