@@ -76,7 +76,8 @@ const isTime = (value: unknown): boolean =>
 
 /**
  * `before` is undefined for a creation, and `after` for a deletion. Returns nothing if only timestamps changed. A
- * manager is named only if `after` has its managed fields, and the two are known to be one write apart, as in a watch.
+ * manager is named only if `after` has its managed fields, and more often if the two are known to be one write apart,
+ * as in a watch.
  */
 export function summarizeChange(
   before: KubeObject | undefined,
@@ -102,7 +103,7 @@ export function summarizeChange(
   const fields = chosen.slice(0, limits.fields).map((each) => toFieldChange(each, limits.valueLength));
   const more = chosen.length - fields.length;
   // When `kubectl apply` only removes a field, its own annotation is all that tells of it.
-  const traces = isStatus ? [] : differences.filter(({ path }) => path[2] === lastApplied);
+  const traces = isOneWrite && !isStatus ? differences.filter(({ path }) => path[2] === lastApplied) : [];
 
   const summary: ChangeSummary = { type: 'modified', fields };
   if (more > 0) summary.more = more;
@@ -110,7 +111,7 @@ export function summarizeChange(
     summary.digest = hash('sha256', fingerprintOf(chosen), 'base64url').slice(0, 6);
   if (isStatus) summary.isStatus = true;
   if (countContainers(before) === 1 && countContainers(after) === 1) summary.hasOneContainer = true;
-  if (isOneWrite) summary.manager = managerOf(after, [...chosen, ...traces]);
+  summary.manager = managerOf(after, [...chosen, ...traces], isOneWrite);
   if (!isSameData(before.metadata.labels, after.metadata.labels))
     summary.oldLabels = before.metadata.labels ?? {};
   return summary;

@@ -24,18 +24,24 @@ function soleNameOf(entries: unknown[]): string | undefined {
 export const creatorOf = (object: unknown): string | undefined => soleNameOf(entriesOf(object));
 
 /**
- * The differences must come from one write, which left `object` with their second values. Nobody owns a field that was
- * removed or defaulted, so it is put down to the manager of the others.
+ * Names the manager that made all the differences, whose second values are those of `object`. Nobody owns a field that
+ * was removed or defaulted, so it is put down to the manager of the others only if all came in one write.
  */
-export function managerOf(object: unknown, differences: Difference[]): string | undefined {
+export function managerOf(
+  object: unknown,
+  differences: Difference[],
+  isOneWrite: boolean,
+): string | undefined {
   const entries = entriesOf(object);
-  const owners = differences.flatMap((difference) => ownersOf(object, entries, difference));
+  if (entries.length === 0) return undefined;
+  const owners = differences.map((difference) => ownersOf(object, entries, difference));
+  if (!isOneWrite) return owners.every(({ length }) => length > 0) ? soleNameOf(owners.flat()) : undefined;
   // An admission webhook changes a field without taking it, so its owner may be an earlier writer. Times have whole
   // seconds and often tie, so they only rule a manager out. An entry of the scale subresource may have none.
   const times = entries.map((entry) => textAt(entry, 'time'));
   const isLatest = (entry: unknown): boolean =>
     textAt(entry, 'time') === '' || times.every((time) => time <= textAt(entry, 'time'));
-  return owners.some(isLatest) ? soleNameOf(owners) : undefined;
+  return owners.flat().some(isLatest) ? soleNameOf(owners.flat()) : undefined;
 }
 
 function ownersOf(object: unknown, entries: unknown[], difference: Difference): unknown[] {

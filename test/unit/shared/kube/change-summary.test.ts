@@ -146,91 +146,102 @@ describe('the field manager', () => {
   const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
   type Side = [rest: object, metadata?: object];
 
-  const cases: [string, Side, Side, object[], manager: string | undefined][] = [
+  const cases: [string, Side, Side, object[], oneWrite: string | undefined, relisted: string | undefined][] =
     [
-      'the owner of the field, though a controller wrote in the same second',
-      [v41!],
-      [v42!],
       [
-        entry('helm', earlier, inWeb({ '.': {}, 'f:name': {} })),
-        entry('kubectl-set', later, inWeb({ 'f:image': {} })),
-        entry('controller', later, { 'f:status': { 'f:replicas': {} } }),
+        'the owner of the field, though a controller wrote in the same second',
+        [v41!],
+        [v42!],
+        [
+          entry('helm', earlier, inWeb({ '.': {}, 'f:name': {} })),
+          entry('kubectl-set', later, inWeb({ 'f:image': {} })),
+          entry('controller', later, { 'f:status': { 'f:replicas': {} } }),
+        ],
+        'kubectl-set',
+        'kubectl-set',
       ],
-      'kubectl-set',
-    ],
-    [
-      'a scale, whose entry has no time',
-      [{ spec: { replicas: 1 } }],
-      [{ spec: { replicas: 3 } }],
-      [entry('helm', later, inWeb({ 'f:image': {} })), entry('kubectl', undefined, replicas)],
-      'kubectl',
-    ],
-    [
-      'nobody for a field with two owners',
-      [{ spec: { replicas: 1 } }],
-      [{ spec: { replicas: 3 } }],
-      [entry('flux', later, replicas), entry('argo', later, replicas)],
-      undefined,
-    ],
-    [
-      'nobody for a removed label, though its map has an owner',
-      [{}, { labels: { a: '1', b: '2' } }],
-      [{}, { labels: { a: '1' } }],
-      [entry('helm', later, inMetadata('labels', {}))],
-      undefined,
-    ],
-    [
-      'not the owner of the map, for a label that another has taken',
-      [{}, { labels: { a: '1' } }],
-      [{}, { labels: { a: '2' } }],
       [
-        entry('helm', later, inMetadata('labels', {})),
-        entry('me', later, inMetadata('labels', { 'f:a': {} })),
+        'a scale, whose entry has no time',
+        [{ spec: { replicas: 1 } }],
+        [{ spec: { replicas: 3 } }],
+        [entry('helm', later, inWeb({ 'f:image': {} })), entry('kubectl', undefined, replicas)],
+        'kubectl',
+        'kubectl',
       ],
-      'me',
-    ],
-    [
-      'the owner of an atomic list',
-      [{ spec: { tolerations: [{ key: 'a' }] } }],
-      [{ spec: { tolerations: [{ key: 'b' }] } }],
-      [entry('me', later, { 'f:spec': { 'f:tolerations': {} } })],
-      'me',
-    ],
-    [
-      'whoever added a finalizer',
-      [{}, { finalizers: ['a'] }],
-      [{}, { finalizers: ['a', 'b'] }],
-      ['a', 'b'].map((name) => entry(name, later, inMetadata('finalizers', { [`v:"${name}"`]: {} }))),
-      'b',
-    ],
-    [
-      'not the owner of the finalizer that is left',
-      [{}, { finalizers: ['a', 'b'] }],
-      [{}, { finalizers: ['a'] }],
-      [entry('a', later, inMetadata('finalizers', { 'v:"a"': {} }))],
-      undefined,
-    ],
-    [
-      'kubectl apply for a field that it removed',
-      [{ spec: { paused: true } }, { annotations: { [lastApplied]: '1' } }],
-      [{ spec: {} }, { annotations: { [lastApplied]: '2' } }],
-      [entry('apply', later, inMetadata('annotations', { [`f:${lastApplied}`]: {} }))],
-      'apply',
-    ],
-    [
-      'not an owner that has not written since another did, as when a webhook changes its field',
-      [v41!],
-      [v42!],
-      [entry('helm', earlier, inWeb({ 'f:image': {} })), entry('other', later, replicas)],
-      undefined,
-    ],
-    ['nobody without managed fields', [v41!], [v42!], [], undefined],
-  ];
+      [
+        'nobody for a field with two owners',
+        [{ spec: { replicas: 1 } }],
+        [{ spec: { replicas: 3 } }],
+        [entry('flux', later, replicas), entry('argo', later, replicas)],
+        undefined,
+        undefined,
+      ],
+      [
+        'nobody for a removed label, though its map has an owner',
+        [{}, { labels: { a: '1', b: '2' } }],
+        [{}, { labels: { a: '1' } }],
+        [entry('helm', later, inMetadata('labels', {}))],
+        undefined,
+        undefined,
+      ],
+      [
+        'not the owner of the map, for a label that another has taken',
+        [{}, { labels: { a: '1' } }],
+        [{}, { labels: { a: '2' } }],
+        [
+          entry('helm', later, inMetadata('labels', {})),
+          entry('me', later, inMetadata('labels', { 'f:a': {} })),
+        ],
+        'me',
+        'me',
+      ],
+      [
+        'the owner of an atomic list',
+        [{ spec: { tolerations: [{ key: 'a' }] } }],
+        [{ spec: { tolerations: [{ key: 'b' }] } }],
+        [entry('me', later, { 'f:spec': { 'f:tolerations': {} } })],
+        'me',
+        'me',
+      ],
+      [
+        'whoever added a finalizer',
+        [{}, { finalizers: ['a'] }],
+        [{}, { finalizers: ['a', 'b'] }],
+        ['a', 'b'].map((name) => entry(name, later, inMetadata('finalizers', { [`v:"${name}"`]: {} }))),
+        'b',
+        'b',
+      ],
+      [
+        'not the owner of the finalizer that is left',
+        [{}, { finalizers: ['a', 'b'] }],
+        [{}, { finalizers: ['a'] }],
+        [entry('a', later, inMetadata('finalizers', { 'v:"a"': {} }))],
+        undefined,
+        undefined,
+      ],
+      [
+        'kubectl apply for a field that it removed, if nothing came between',
+        [{ spec: { paused: true } }, { annotations: { [lastApplied]: '1' } }],
+        [{ spec: {} }, { annotations: { [lastApplied]: '2' } }],
+        [entry('apply', later, inMetadata('annotations', { [`f:${lastApplied}`]: {} }))],
+        'apply',
+        undefined,
+      ],
+      [
+        'not an owner that has not written since another did, as when a webhook changes its field',
+        [v41!],
+        [v42!],
+        [entry('helm', earlier, inWeb({ 'f:image': {} })), entry('other', later, replicas)],
+        undefined,
+        'helm',
+      ],
+      ['nobody without managed fields', [v41!], [v42!], [], undefined, undefined],
+    ];
 
-  test.each(cases)('is %s', (_, before, [rest, metadata], managedFields, manager) => {
+  test.each(cases)('is %s', (_, before, [rest, metadata], managedFields, oneWrite, relisted) => {
     const after = object(rest, { ...metadata, managedFields });
     const managers = [true, false].map((isOne) => summarizeChange(object(...before), after, isOne)?.manager);
-    expect(managers).toEqual([manager, undefined]);
+    expect(managers).toEqual([oneWrite, relisted]);
   });
 
   test('is known for a creation that was watched, and never for a deletion', () => {
