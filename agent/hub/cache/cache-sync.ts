@@ -34,6 +34,8 @@ const giveUpMs = 5 * 60_000;
 const rediscoverMs = 1000;
 /** What is read after a pause of the hub may have waited all that time. A busy hub loses less than this. */
 const longPauseMs = 10_000;
+/** The longest wait of a page of changes for a save, so that a store that hangs only slows the watch. */
+const giveWayMs = 250;
 
 export const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
 const noTunnel = new FedError('TunnelDown', 'its tunnel had closed');
@@ -184,8 +186,8 @@ export class CacheSync implements Store, Disposable {
     };
   }
 
-  apply(changes: Uint8Array, resourceVersion: string): void {
-    if (!this.#watched) return;
+  apply(changes: Uint8Array, resourceVersion: string): Promise<void> | undefined {
+    if (!this.#watched) return undefined;
     const { list, lag } = this.#watched;
     const now = instantNow(this.#runtime.clock);
     const applied = list.apply(unpackPage<Change>(changes, maxPageBytes), now.wallMs);
@@ -195,6 +197,8 @@ export class CacheSync implements Store, Disposable {
     list.resourceVersion = resourceVersion;
     this.#writer.changed(applied, { nowMs: now.wallMs, resourceVersion, isCurrent });
     this.#put(list, resourceVersion);
+    const { overdueSave } = this.#options.recorder;
+    return overdueSave && this.#giveWay(overdueSave);
   }
 
   synced(resourceVersion: string): void {
@@ -247,6 +251,12 @@ export class CacheSync implements Store, Disposable {
   /** Records that this replica no longer follows the list. */
   noteEnd(): void {
     if (!this.fault) this.#writer.lost(faultOf(handedOver));
+  }
+
+  /** A flood of changes would leave a save so few turns of the event loop that the recorder had to drop some. */
+  async #giveWay(save: Promise<unknown>): Promise<void> {
+    using scope = new Scope(this.#runtime.signal).setDeadline(this.#runtime.clock, giveWayMs);
+    await abortable(save, scope.signal).catch(() => {});
   }
 
   #noteBreak(cause: FedError): void {

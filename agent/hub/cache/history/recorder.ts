@@ -37,6 +37,7 @@ export class Recorder {
   #kept: Set<string> | undefined;
   #chains = 0;
   #saves: Promise<boolean> = Promise.resolve(true);
+  #running: Promise<boolean> | undefined;
   #nextSave: Promise<boolean> | undefined;
   #state: 'idle' | 'saving' | 'failed' = 'idle';
 
@@ -97,6 +98,11 @@ export class Recorder {
     const isRound = writers.some(({ ageMs }) => ageMs >= checkpointEveryMs);
     for (const writer of writers) writer.cut(isExact, isRound ? checkpointEveryMs / 2 : checkpointEveryMs);
     return this.#saveSoon();
+  }
+
+  /** The save that is under way, if enough for another has piled up behind it. */
+  get overdueSave(): Promise<unknown> | undefined {
+    return this.#state === 'saving' && this.#isOver(1) ? this.#running : undefined;
   }
 
   /** Saves exactly, and ends the term. The lists may be dropped as soon as this is called. */
@@ -164,7 +170,7 @@ export class Recorder {
 
   /** Saves run one at a time, and those that wait are one. */
   #saveSoon(): Promise<boolean> {
-    return (this.#saves = this.#nextSave ??= this.#saves.then(() => this.#save()));
+    return (this.#saves = this.#nextSave ??= this.#saves.then(() => (this.#running = this.#save())));
   }
 
   async #save(): Promise<boolean> {

@@ -52,6 +52,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
   const limiter = new RateLimiter();
   const loop = { recentMs: 0 };
   const log = new ClusterLog(createTestStore(undefined, runtime), 'a', runtime);
+  const recorder = log.record();
   const sync = new CacheSync(
     { resource: 'widgets' },
     {
@@ -61,7 +62,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
       limiter,
       loop,
       stored: new StoredLists({ id: 'a', cluster, log, lists }, runtime),
-      recorder: log.record(),
+      recorder,
       loaded: Promise.resolve(),
       onNews() {},
     },
@@ -75,7 +76,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
     await clock.advance(0);
     return sync.list!.asOf.wallMs > 0;
   }
-  return { sync, member, cluster, runtime, clock, lists, limiter, loop, advancesAsOf, watch };
+  return { sync, member, cluster, runtime, clock, lists, limiter, loop, recorder, advancesAsOf, watch };
 }
 
 test('changes that piled up during the list do not make it look newer', async () => {
@@ -96,6 +97,15 @@ test('a list that was slow to begin does not pass for the state at the time of a
   answers.emit('ready');
   await clock.advance(0);
   expect(sync.list!.asOf.monotonicMs).toBe(5000);
+});
+
+test('changes give way to a save that has fallen behind, but do not stop for one that hangs', async () => {
+  const { sync, clock, recorder, advancesAsOf } = await startSync();
+  Object.defineProperty(recorder, 'overdueSave', { value: new Promise(() => {}) });
+  for (const version of ['11', '12']) await advancesAsOf('changes', version);
+  expect(sync.list!.resourceVersion).toBe('11');
+  await clock.advance(250);
+  expect(sync.list!.resourceVersion).toBe('12');
 });
 
 test('what has waited through a long pause of the hub is a backlog, and confirms nothing', async () => {
