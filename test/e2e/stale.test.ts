@@ -317,10 +317,9 @@ test('what changed during the outage is caught up on, without a new list', async
   });
   expect(namesOf(items)).toEqual(['shop-2/cache-0', 'shop-2/db-1']);
 
-  // The watch has replayed the outage, which is therefore no longer a gap.
-  const { stdout } = await waitFor(() => changes('pods -n shop-2 --clusters dark'), {
-    until: ({ code }) => code === 0,
-  });
+  const { code, stdout } = await changes('pods -n shop-2 --clusters dark');
+  expect(code).toBe(3);
+  expect(stdout).toMatch(/dark +cluster +unseen /);
   expect(stdout).toMatch(/dark +cluster +TunnelDown /);
   expect(stdout).toMatch(/^between \S+ and \S+ +dark +pod\/db-0 +deleted/m);
   expect(stdout).toMatch(/^between \S+ and \S+ +dark +pod\/cache-0 +created/m);

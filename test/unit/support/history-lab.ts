@@ -73,8 +73,8 @@ export class Replica {
     return this;
   }
 
-  lose(key = 'pods') {
-    this.recorder.writer(key).lost({ code: 'Offline', message: 'it is offline' });
+  lose(key = 'pods', fault = { code: 'Offline', message: 'it is offline' }) {
+    this.recorder.writer(key).lost(fault);
     return this;
   }
 

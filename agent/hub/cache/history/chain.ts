@@ -1,4 +1,5 @@
 /** Turns what a watch delivered into the spans and snapshots of one chain. */
+import { outageCodes } from '../../../../shared/base/errors.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
 import { type Block, type PackedRows, type StoredRow, unpack } from '../row-store.ts';
@@ -23,6 +24,10 @@ export type Start = Pick<Span, 'list' | 'chain' | 'origin' | 'toMs' | 'heardToMs
 export type ListState = Pick<Snapshot, 'resource' | 'fieldSelector' | 'columns'> & { rows: Block[] };
 
 export const behind: Fault = { code: 'Unobserved', message: "the hub's watch of it was behind" };
+
+/** `Unknown` is left out, since a cluster may be in that state for a moment whenever a replica starts or stops. */
+export const isOutage = ({ code }: Fault): boolean =>
+  code !== 'Unknown' && outageCodes.some((each) => each === code);
 
 /** Changes may grow to this many times their checkpoint. More would slow a read, and fewer would cost more disk. */
 const replayFactor = 2;
@@ -62,6 +67,7 @@ export class Chain {
     for (const event of events) {
       if ('fault' in event) {
         open = { position: span.last, fromMs: span.toMs, ...open, fault: event.fault };
+        if (isOutage(event.fault)) open.isBlind = true;
         continue;
       }
       const { ms, isCurrent, changes } = event;

@@ -27,6 +27,8 @@ export interface Break {
   position: number;
   fromMs: number;
   fault: Fault;
+  /** Set if the cluster was down in it, or its owner was killed. */
+  isBlind?: true;
   /** The first state that was confirmed after it, and when. An open break is repeated in the next span. */
   end?: { position: number; ms: number };
 }
@@ -90,6 +92,14 @@ export function within<Item extends Block | Piece>(table: Item[], prefix = ''): 
 
 export function openBreakOf({ breaks }: Pick<Span, 'breaks'>): Break | undefined {
   return breaks.find(({ end }) => !end);
+}
+
+/** This allows for a round of the watch before a hand-over and another after it. */
+const longestBridgeMs = 120_000;
+
+/** Whether a resumed watch makes up for the break, which is then no gap. Time in which the hub was blind stays one. */
+export function isBridged({ fromMs, isBlind, end }: Break): boolean {
+  return end !== undefined && !isBlind && end.ms - fromMs <= longestBridgeMs;
 }
 
 export function periodOf(spans: Span[]): Period {

@@ -4,7 +4,7 @@ import type { AppliedChange, CachedList } from '../cached-list.ts';
 import type { RecentManagers } from '../recent-managers.ts';
 import type { StoredRow } from '../row-store.ts';
 import type { Backlog } from './backlog.ts';
-import { Chain, type Start, stateOf, type WatchEvent } from './chain.ts';
+import { Chain, isOutage, type Start, stateOf, type WatchEvent } from './chain.ts';
 import { compareLists } from './compare-lists.ts';
 import { type Break, openBreakOf, type Span } from './format.ts';
 import { checkpointEveryMs } from './labels.ts';
@@ -113,11 +113,13 @@ export class ListWriter {
     const open = openBreakOf(end);
     // After a part of a backlog, the rows are no state that the member is known to have had at some time.
     const position = !open || open.position === end.last ? 1 : 0;
+    // An owner that left no break was killed.
+    const isBlind = open ? open.isBlind : true;
     const followed = this.#follow(list, {
       origin: { chain: end.chain, position: end.last },
       toMs: end.toMs,
       heardToMs: end.heardToMs,
-      breaks: [{ position, fromMs: end.toMs, fault: open?.fault ?? unobserved }],
+      breaks: [{ position, fromMs: end.toMs, fault: open?.fault ?? unobserved, isBlind }],
       version: list.resourceVersion,
     });
     followed.held = followed.chain.snapshot(stateOf(list));
@@ -164,7 +166,12 @@ export class ListWriter {
     this.#fault = { code, message };
     if (!followed) return;
     followed.isInSync = false;
-    if ('fault' in (followed.events.at(-1) ?? {})) followed.events.pop();
+    const last = followed.events.at(-1);
+    if (last && 'fault' in last) {
+      // An outage says more than the failures that follow it.
+      if (isOutage(last.fault) && !isOutage(this.#fault)) return;
+      followed.events.pop();
+    }
     followed.events.push({ fault: this.#fault });
   }
 

@@ -4,7 +4,7 @@ import type { Clock } from '../../../../shared/base/runtime.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import { CachedList, type Extent, internColumns } from '../cached-list.ts';
 import { type Block, type RowStore, unpackLines } from '../row-store.ts';
-import { isSnapshot, openBreakOf, type Snapshot, type Span } from './format.ts';
+import { isBridged, isSnapshot, openBreakOf, type Snapshot, type Span } from './format.ts';
 import { bytesOfLayers, type Layer, LayeredRows } from './layered-rows.ts';
 import { cheapReplayBytes, mayTouch, timeOfLine } from './spans.ts';
 import { mapConcurrently, type View } from './view.ts';
@@ -161,7 +161,8 @@ async function pointIn(span: Span, ms: number, view: View): Promise<Point | unde
   if (around) {
     const { position, fromMs, fault, end } = around;
     // A watch that has resumed without a change shows that the state was the same throughout.
-    return ms === fromMs || end?.position === position ? { position, ms } : { position, ms: fromMs, fault };
+    const isKnown = ms === fromMs || (isBridged(around) && end?.position === position);
+    return isKnown ? { position, ms } : { position, ms: fromMs, fault };
   }
   if (ms >= toMs) {
     const isLive = view.live?.chain === span.chain && view.live.serial <= span.serial;

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Gap, Period, RecordedChange } from '../../../../shared/member/changes.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import { unpackLines } from '../row-store.ts';
-import { openBreakOf, type Span } from './format.ts';
+import { isBridged, openBreakOf, type Span } from './format.ts';
 import { unobserved } from './replay.ts';
 import { fromLine, timeOfLine } from './spans.ts';
 import { mapConcurrently, type View } from './view.ts';
@@ -137,6 +137,9 @@ function findGaps(stretches: Stretch[], live: Span | undefined): Gap[] {
         // A change that is lost may have come in the very millisecond in which this span begins.
         const toMs = heardFromMs + Number(first > 1 || origin !== undefined);
         if (!isContinued) gaps.push({ fromMs: Math.min(seenMs, heardFromMs), toMs, ...fault });
+        for (const each of span.breaks)
+          if (each.end && !isBridged(each))
+            gaps.push({ fromMs: each.fromMs, toMs: each.end.ms, ...each.fault });
         reached = { chain, position: Math.min(span.last, upTo) };
         const isLive = live?.chain === chain && live.serial <= span.serial;
         seenMs = Math.min(isLive ? Infinity : span.toMs, untilMs);

@@ -235,7 +235,7 @@ describe('the past', () => {
     expect((await hub.changes(closedAt)).gaps).toMatchObject([{ code: 'TunnelDown' }]);
     await lab.connect(hub);
     const { changes, gaps } = await hub.changes(closedAt);
-    expect([changes.length, gaps]).toEqual([1, []]);
+    expect([changes.length, gaps]).toMatchObject([1, [{ code: 'TunnelDown', fromMs: closedAt }]]);
     expect(changes[0].sinceMs).toBeLessThanOrEqual(closedAt);
   });
 

@@ -93,6 +93,8 @@ describe('a watch that is in sync', () => {
   });
 });
 
+const timeout = { code: 'Timeout', message: 'no answer' } as const;
+
 describe('an outage', () => {
   it('dates a backlog between two times, inside which the state is not known', async () => {
     const owner = started()
@@ -103,11 +105,24 @@ describe('an outage', () => {
     await owner.confirm(1000).recorder.save();
     expect(await owner.other.at(950)).toBe('a:v2 b:v1 (Offline since 300)');
     expect(await owner.other.at(1000)).toBe('a:v2 b:v2');
-    expect(await owner.other.changes(400, 500)).toMatchObject({ changes: ['b modified 300-900'], gaps: [] });
+    expect(await owner.other.changes(400, 500)).toMatchObject({
+      changes: ['b modified 300-900'],
+      gaps: ['Offline 400-500'],
+    });
   });
 
-  it('is known throughout if the watch resumes without a change', async () => {
-    expect(await started().lose().confirm(1000).at(500)).toBe('a:v2 b:v1');
+  it('stays a gap though the watch resumes without a change, whatever fails after it', async () => {
+    const owner = started().lose().lose('pods', timeout).confirm(1000);
+    expect(await owner.at(500)).toBe('a:v2 b:v1 (Offline since 300)');
+    expect((await owner.changes(250, 1000)).gaps).toEqual(['Offline 300-1000']);
+  });
+
+  it.each([
+    [1000, 'a:v2 b:v1', []],
+    [200_000, 'a:v2 b:v1 (Timeout since 300)', ['Timeout 300-1000']],
+  ])('differs from a failed watch, which is a gap only if it lasts: until %i ms', async (ms, rows, gaps) => {
+    const owner = started().lose('pods', timeout).confirm(ms);
+    expect([await owner.at(500), (await owner.changes(250, 1000)).gaps]).toEqual([rows, gaps]);
   });
 
   it.each(['the same owner', 'an owner that had let the list go', 'a new owner'])(
@@ -141,7 +156,18 @@ describe('an outage', () => {
 });
 
 describe('a change of owner', () => {
-  it('leaves no gap if the new owner resumes, and writes nothing while the cluster is dark', async () => {
+  it.each([
+    ['hands over', []],
+    ['is killed', ['Unobserved 300-600']],
+  ])('leaves a gap only after an owner that did not hand over: it %s', async (end, gaps) => {
+    const first = started();
+    if (end === 'hands over') first.lose('pods', { code: 'Unobserved', message: 'it was moving' });
+    await first.recorder.save();
+    const second = (await first.other.resume()).confirm(600);
+    expect((await second.changes(100, 600)).gaps).toEqual(gaps);
+  });
+
+  it('loses no change if the new owner resumes, and writes nothing while the cluster is dark', async () => {
     const first = started();
     await first.recorder.close();
     const files = await first.files();
@@ -153,7 +179,7 @@ describe('a change of owner', () => {
     await second.recorder.save();
     expect(await second.other.changes(100, 600)).toMatchObject({
       changes: ['a modified 200', 'b modified 300-500'],
-      gaps: [],
+      gaps: ['Offline 300-600'],
     });
     expect(await second.other.at(250)).toBe('a:v2 b:v1');
     expect(await second.other.at(600)).toBe('a:v2 b:v2');
@@ -183,7 +209,7 @@ describe('a change of owner', () => {
         'a modified 200',
         last === 'former' ? 'b modified 400' : 'b modified 300-450',
       ]);
-      expect(gaps).toEqual([]);
+      expect(gaps).toEqual(last === 'former' ? [] : ['Unobserved 300-600']);
       expect(await former.other.at(420)).toBe('a:v2 b:v2');
       expect((await former.other.log.latest('pods'))?.list.asOf.wallMs).toBe(last === 'former' ? 700 : 600);
     },
