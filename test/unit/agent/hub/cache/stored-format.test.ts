@@ -71,11 +71,12 @@ test('every change and every gap is there', async () => {
     '300 b deleted',
     '690-800 c modified spec.size 1>2 helm',
     '890-1000 c deleted',
-    '890-1000 d modified spec.size 1>2',
+    '890-1000 d modified spec.size 1>2 test',
     ...scaling,
     ...['e', 'f', 'g', 'h', 'i', 'j'].map((name) => `1180-1300 ${name} created`),
   ]);
   expect(gaps.map(({ fromMs, toMs, code }) => [secondsAt(fromMs), secondsAt(toMs), code])).toEqual([
+    [690, 800, 'Offline'],
     [890, 1000, 'Offline'],
     [1180, 1300, 'Offline'],
     [1390, 3600, 'Offline'],
