@@ -20,7 +20,7 @@ const name = 'big';
 /** The time for one pod or change at the first size that was run, by figure. */
 const paces = new Map<string, number>();
 
-/** One member with `count` simulated pods, which go through twice as many changes. */
+/** One member with `count` simulated pods, which go through over twice as many changes. */
 export async function benchHistory(count: number): Promise<void> {
   const scale = count / historySize;
   const fleet = await startFleet({
@@ -147,9 +147,9 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   await comeBack();
 
   // Later changes leave the hub no way to answer with its present rows.
-  await change(0.01 * count);
+  await change(count / 100);
   await compare('soon after a checkpoint', listedAt);
-  await change(0.99 * count);
+  await change(count - count / 100);
   const changedAt = new Date();
   await change(count);
   await compare('after many changes', changedAt);
@@ -169,11 +169,13 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   }
 
   const gauge = createGauge(fleet.sandbox, 'hub', fleet.hub.pid!);
+  // Both samples follow changes and a save, so that only the length of the history differs.
+  await change(count + count / 10);
   await goDark();
   const early = await gauge.sample(0, false);
   await comeBack();
-  await change(2 * count);
-  reportBytes('change, with later checkpoints', ((await goDark()) - resumedBytes) / (2 * count));
+  await change(2 * count + count / 10);
+  reportBytes('change, with later checkpoints', ((await goDark()) - resumedBytes) / pods.allowed);
   const late = await gauge.sample(0, false);
   const each = ((late.liveMB - early.liveMB) * 1e6) / count;
   report(
