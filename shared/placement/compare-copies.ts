@@ -37,11 +37,26 @@ const effective = {
   spec: ['storageClassName', 'priority', 'preemptionPolicy', 'overhead', 'ephemeralContainers'],
 };
 
+/** An author or a server may set these fields of the spec, and only managedFields tell which did. */
+const choosable: Record<string, string[] | undefined> = {
+  'Service.': ['clusterIP', 'clusterIPs', 'ipFamilies', 'ports', 'healthCheckNodePort'],
+  'Pod.': ['nodeName'],
+};
+
 export function compareCopies(copies: Copy[]): FieldDifference[] {
   return compareContents(
     copies.map(({ object }) => object),
     copies.map(contentOf),
   );
+}
+
+/** What would be a difference if authors chose it. Copies with no managedFields are the same only if this is empty. */
+export function compareChoosable(objects: Manifest[]): FieldDifference[] {
+  const contents = objects.map((object) => {
+    const fields = choosable[groupKindOfLive(object)] ?? [];
+    return { spec: Object.fromEntries(fields.map((field) => [field, valueAt(object, 'spec', field)])) };
+  });
+  return compareContents(objects, contents);
 }
 
 /** Within one object's life, a new value is a change even if a server picked it, as with a node port or a pod's node. */

@@ -2,7 +2,12 @@ import type { Manifest } from '../../../shared/api/placement.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import { type ClusterCoverage, isExact } from '../../../shared/fleet/coverage.ts';
 import { fingerprintOf, formatPath } from '../../../shared/kube/compare-fields.ts';
-import { compareCopies, type Copy, type FieldValue } from '../../../shared/placement/compare-copies.ts';
+import {
+  compareChoosable,
+  compareCopies,
+  type Copy,
+  type FieldValue,
+} from '../../../shared/placement/compare-copies.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
@@ -26,8 +31,8 @@ export interface Comparison {
   absent: Group;
   fields: Field[];
   hidden: number;
-  /** Past copies differ in node ports, and nothing tells whether an author chose those. */
-  hasDoubtfulPorts: boolean;
+  /** Past copies differ in these fields, and nothing tells whether an author or a server set them. */
+  doubtful: string[];
   result: 'same' | 'different' | 'unproven';
 }
 
@@ -73,16 +78,16 @@ export function compareAnswer(answer: Answer): Comparison {
   const { hidden } = answer;
   // A stale copy may have changed since, so it proves neither sameness nor a difference.
   const isDifferent = [...groups, absent].filter((group) => group.some(isExact)).length > 1;
-  const past = copies.flatMap(({ cluster, object }) => (cluster.reason === 'Past' ? { object } : []));
-  const hasDoubtfulPorts = !isDifferent && compareCopies(past).length > 0;
+  const past = copies.flatMap(({ cluster, object }) => (cluster.reason === 'Past' ? object : []));
+  const doubtful = isDifferent ? [] : compareChoosable(past).map(({ path }) => formatPath(path));
   const isProven =
-    clusters.every(isExact) && hidden === 0 && !hasDoubtfulPorts && countDistinct(groups.flat()) > 1;
+    clusters.every(isExact) && hidden === 0 && doubtful.length === 0 && countDistinct(groups.flat()) > 1;
   return {
     groups,
     absent,
     fields,
     hidden,
-    hasDoubtfulPorts,
+    doubtful,
     result: isDifferent ? 'different' : isProven ? 'same' : 'unproven',
   };
 }
@@ -115,8 +120,8 @@ export function verdictOf(comparison: Comparison, name: string): Finding[] {
     const more = staleOnly > 0 ? `; stale copies show ${countOf(staleOnly, 'more variant')}` : '';
     return [{ kind: 'false', message: `${title} ${facts.join(', and ')}${more}` }];
   }
-  if (comparison.hasDoubtfulPorts) {
-    const message = `${title} differs only in node ports, and the history does not say if they were chosen or allocated`;
+  if (comparison.doubtful.length > 0) {
+    const message = `${title} differs only in ${comparison.doubtful.join(', ')}; the history does not say if an author chose the values or a server allocated them`;
     return [{ kind: 'unproven', message }];
   }
   const others = hidden > 0 ? 'those that you may not read' : 'the others';

@@ -9,16 +9,26 @@ import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import type { Answer, ClusterAnswer } from '../../../../../shared/fleet/answer.ts';
 import { answerOf, fresh, missing, past, pastMoment, stale } from '../../../support/answers.ts';
 
-function service(cluster: string, app: string, { uid = cluster, nodePort = 30_000 } = {}) {
+function service(
+  cluster: string,
+  app: string,
+  { uid = cluster, nodePort = 30_000, clusterIP = '10.0.0.1' } = {},
+) {
   const spec = {
     type: 'NodePort',
     selector: { app },
-    clusterIP: `ip-${uid}`,
+    clusterIP,
     ports: [{ port: 80, nodePort }],
   };
   const metadata = { name: 'web', uid, resourceVersion: `${Math.random()}` };
   const object = { apiVersion: 'v1', kind: 'Service', metadata, spec, status: { noise: metadata } };
   return fresh(cluster, [{ rows: [{ object }] }]);
+}
+function pod(cluster: string, nodeName: string) {
+  const metadata = { name: 'web', uid: cluster };
+  return fresh(cluster, [
+    { rows: [{ object: { apiVersion: 'v1', kind: 'Pod', metadata, spec: { nodeName } } }] },
+  ]);
 }
 const [a1, a2, b1, b2] = await Promise.all(
   ['a1', 'a2', 'b1', 'b2'].map(([name, v]) => service(name!, `v${v}`)),
@@ -95,6 +105,14 @@ test.each<[string, Answer, number]>([
   ['one was in a gap', answerOf(past(a1), past(b1, 60)), 3],
   ['one differed before its gap', answerOf(past(a1), past(b2, 60)), 3],
   ['node ports differed', answerOf(past(a1), past(await service('b', 'v1', { nodePort: 30_001 }))), 3],
+  ['cluster IPs differed', answerOf(past(a1), past(await service('b', 'v1', { clusterIP: '10.0.0.2' }))), 3],
+  [
+    'more than cluster IPs differed',
+    answerOf(past(a1), past(await service('b', 'v2', { clusterIP: '10.0.0.2' }))),
+    4,
+  ],
+  ['pods had different nodes', answerOf(past(await pod('a', 'x')), past(await pod('b', 'y'))), 3],
+  ['pods had one node', answerOf(past(await pod('a', 'x')), past(await pod('b', 'x'))), 0],
 ])('--at, when %s', (_, answer, code) => {
   const findings = verdictOf(compareAnswer(answer), 'svc/web');
   const clusters = answer.clusters.map(({ coverage }) => coverage);
