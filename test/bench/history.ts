@@ -95,6 +95,14 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
     await catchUp();
   }
 
+  /** Returns a moment shortly before this many changes, so that the hub cannot answer for it with its present rows. */
+  async function momentBefore(upTo: number): Promise<Date> {
+    await change(upTo - count / 100);
+    const moment = new Date();
+    await change(upTo);
+    return moment;
+  }
+
   /** Cuts the member off, which makes the hub save. Returns the size of the store once that has settled. */
   async function goDark(): Promise<number> {
     for (const route of routes) route.refuse();
@@ -133,7 +141,6 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   outputOf(await member.join(), 'kubectl fed join');
   await member.startAgent();
   await catchUp();
-  const listedAt = new Date();
   reportBytes('pod', (await goDark()) / count);
 
   for (const format of ['one namespace', 'table'] as const) {
@@ -146,13 +153,8 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   const resumedBytes = await goDark();
   await comeBack();
 
-  // Later changes leave the hub no way to answer with its present rows.
-  await change(count / 100);
-  await compare('soon after a checkpoint', listedAt);
-  await change(count - count / 100);
-  const changedAt = new Date();
-  await change(count);
-  await compare('after many changes', changedAt);
+  await compare('soon after a checkpoint', await momentBefore(count / 50));
+  await compare('after many changes', await momentBefore(count));
 
   // The hour begins before the history does, so these exit 3.
   const changes = ['fed', 'changes', 'pods', '-A', '--since', '1h'];
