@@ -1,5 +1,6 @@
 /** The store's part of `HubSettings`, as `init` checks it and the hub reads it. */
 
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { parseDuration } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { hub } from './names.ts';
@@ -85,12 +86,20 @@ export function bucketSettingsOf(settings: HubSettings): BucketSettings | undefi
   };
 }
 
-/** `data` is a Secret's, in base64. A value made from a file may have a BOM or a line ending, which no key has. */
+/** `data` is a Secret's, in base64. A value made from a file may have a line ending or a BOM, or be in UTF-16. */
+export function readStoreEntry(data: Record<string, string> | undefined, key: string): string {
+  return legacyHookDecode(Buffer.from(data?.[key] ?? '', 'base64')).trim();
+}
+
 export function readStoreCredentials(name: string, data: Record<string, string> = {}): StoreCredentials {
-  const read = (key: string): string =>
-    Buffer.from(data[key] ?? '', 'base64')
-      .toString()
-      .trim();
+  function read(key: string): string {
+    const value = readStoreEntry(data, key);
+    if (/[\r\n]/.test(value))
+      refuse(
+        `${key} in the Secret ${hub.namespace}/${name} has several lines; it must hold that value alone`,
+      );
+    return value;
+  }
   const need = (key: string): string =>
     read(key) ||
     refuse(

@@ -11,13 +11,13 @@ import {
   parseStoreRegion,
   parseStoreSize,
   readStoreCredentials,
+  readStoreEntry,
 } from '../../../shared/api/store-settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import type { Config } from '../config/index.ts';
 import type { Bucket } from './bucket.ts';
 import { openDirectory } from './directory.ts';
@@ -70,7 +70,8 @@ function openBucket(settings: BucketSettings, api: ApiClient, changed: () => voi
     async read() {
       const secret = (await following)?.get(name, hub.namespace);
       if (!secret) throw new FedError('BadConfig', `the Secret ${hub.namespace}/${name} does not exist`);
-      return { credentials: readStoreCredentials(name, secret.data), ca: decodeSecret(secret)['ca.crt'] };
+      const ca = readStoreEntry(secret.data, 'ca.crt') || undefined;
+      return { credentials: readStoreCredentials(name, secret.data), ca };
     },
     close: () => scope.abort(),
   });

@@ -56,6 +56,24 @@ test('credentials made from files with a BOM or line endings work, and an empty 
   );
 });
 
+test("credentials that Windows PowerShell's > saved as UTF-16 work", () => {
+  const [id, key] = ['id', 'key'].map((text) =>
+    Buffer.from(`\ufeff${text}\r\n`, 'utf16le').toString('base64'),
+  );
+  expect(readStoreCredentials('keys', { AWS_ACCESS_KEY_ID: id!, AWS_SECRET_ACCESS_KEY: key! })).toEqual({
+    accessKeyId: 'id',
+    secretAccessKey: 'key',
+  });
+});
+
+test('a whole credentials file in place of a key is refused, and not repeated', () => {
+  const file = 'Access key ID,Secret access key\r\nid,hunter2\r\n';
+  const read = () =>
+    readStoreCredentials('keys', encodeSecret({ AWS_ACCESS_KEY_ID: file, AWS_SECRET_ACCESS_KEY: file }));
+  expect(read).toThrow(refusal(/AWS_ACCESS_KEY_ID in the Secret fed-system\/keys has several lines/));
+  expect(read).not.toThrow('hunter2');
+});
+
 test.each([
   [undefined, '3Gi'],
   [defaultStoreSize, '3Gi'],
