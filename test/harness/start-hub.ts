@@ -72,11 +72,11 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
         `--kubeconfig=${kubeconfig.path}`,
         `--api-listen=127.0.0.1:${ports.apiPort}`,
         `--agent-listen=127.0.0.1:${ports.agentPort}`,
-        `--data-dir=${dataDir}`,
         ...flags,
         ...(own.flags ?? []),
       ],
-      env: { ...env, ...own.env },
+      // Version 0.1.0 has no --data-dir, and ignores the variable.
+      env: { FED_DATA_DIR: dataDir, ...env, ...own.env },
       ready: () => ready(daemon),
     });
     const loseData = () => rmSync(dataDir, { recursive: true, force: true });
