@@ -96,7 +96,7 @@ export class Chain {
   }
 }
 
-/** A hub holds one for every list. V8 would give each its own shape if it were made by spreading. */
+/** The end of a span, as a span of no length. */
 function tipOf(span: Start & Pick<Span, 'serial' | 'last' | 'skipped'>, origin?: Span['origin']): Span {
   const { list, chain, serial, last, toMs, heardToMs, version, skipped } = span;
   const open = openBreakOf(span);

@@ -104,18 +104,19 @@ export function neededUntil<File extends { label: string }>(files: readonly File
   const [segments, withdrawals, blocks] = [byKind('segment'), byKind('withdrawal'), byKind('blocks')];
   const isVoid = ({ stamp }: Label, list?: string): boolean => stamp <= withdrawnUpTo(withdrawals, list);
 
-  // A checkpoint serves a list until the next one. That may be a passing owner's, while the first goes on writing.
+  // A checkpoint serves a list until the next one. If that is another owner's, its own term may go on beside it.
   const uses: { checkpoint: Label; list: string; untilMs: number }[] = [];
   const later = new Map<string, Label>();
-  const continued = new Set<string>();
+  const termEnds = new Map(segments.map(({ term, toMs }) => [term, toMs]));
   for (const checkpoint of byKind('checkpoint').reverse()) {
+    const { term, toMs } = checkpoint;
+    const termEndMs =
+      term === segments.at(-1)?.term ? Infinity : Math.min(termEnds.get(term) ?? toMs, toMs + reachMs);
     for (const list of checkpoint.lists.filter((each) => !isVoid(checkpoint, each))) {
-      const next = later.get(list);
-      const isOfLastTerm = checkpoint.term === segments.at(-1)?.term;
-      const isLast = !next || (isOfLastTerm && !continued.has(list));
-      uses.push({ checkpoint, list, untilMs: isLast ? Infinity : Math.max(next.toMs, checkpoint.toMs) });
-      later.set(list, checkpoint);
-      if (isOfLastTerm) continued.add(list);
+      const [next, nextOwn] = [later.get(list), later.get(`${term} ${list}`)];
+      const untilMs = Math.max(toMs, next?.toMs ?? Infinity, nextOwn?.toMs ?? termEndMs);
+      uses.push({ checkpoint, list, untilMs });
+      later.set(list, checkpoint).set(`${term} ${list}`, checkpoint);
     }
   }
   const latestUse = (test: (checkpoint: Label, list: string) => boolean, leastMs: number): number =>

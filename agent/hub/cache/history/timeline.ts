@@ -62,8 +62,7 @@ export async function* readTimeline(
           position = Math.min(position + 1, span.last);
           if (position <= after || position > upTo || timeOfLine(line) < fromMs) continue;
           const [version, change] = fromLine(line);
-          const sinceMs = change.sinceMs ?? change.atMs;
-          if (sinceMs > toMs || (!isOrigin && sinceMs > untilMs)) continue;
+          if ((change.sinceMs ?? change.atMs) > toMs || (!isOrigin && change.atMs > untilMs)) continue;
           if (lastUnlinked < 0 || isNew(version, change)) batch.push(change);
         }
         yield batch;
@@ -128,7 +127,12 @@ function findGaps(stretches: Stretch[], live: Span | undefined): Gap[] {
   const gaps: Gap[] = [];
   let [seenMs, fault] = [-Infinity, notBegun];
   let reached: Span['origin'];
-  for (const { spans, upTo, untilMs } of stretches) {
+  for (const { spans, upTo, untilMs, isOrigin } of stretches) {
+    // The part of a backlog that came after the cut is left out, although it may have happened before.
+    const cut = isOrigin
+      ? undefined
+      : spans.flatMap(({ breaks }) => breaks).find(({ end }) => end && end.ms > untilMs);
+    const limitMs = Math.min(untilMs, cut?.fromMs ?? Infinity);
     for (const span of spans) {
       const { chain, first, origin, heardFromMs } = span;
       if (first > 0) {
@@ -142,7 +146,7 @@ function findGaps(stretches: Stretch[], live: Span | undefined): Gap[] {
             gaps.push({ fromMs: each.fromMs, toMs: each.end.ms, ...each.fault });
         reached = { chain, position: Math.min(span.last, upTo) };
         const isLive = live?.chain === chain && live.serial <= span.serial;
-        seenMs = Math.min(isLive ? Infinity : span.toMs, untilMs);
+        seenMs = Math.min(isLive ? Infinity : span.toMs, limitMs);
       }
       fault = openBreakOf(span)?.fault ?? unobserved;
     }

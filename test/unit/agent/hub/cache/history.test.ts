@@ -215,6 +215,23 @@ describe('a change of owner', () => {
     },
   );
 
+  it('does not add what a passing owner revealed to what the lasting one saw', async () => {
+    const first = started();
+    await first.recorder.close();
+    const lasting = (await first.other.resume()).confirm(350);
+    const passing = first.other.list(500, [pod('a', 'v2'), pod('b', 'v3')]).confirm(550);
+    await passing.recorder.close();
+    await lasting
+      .change(400, [pod('b', 'v2')])
+      .change(450, [pod('b', 'v3')])
+      .confirm(900)
+      .recorder.save();
+    expect(await first.other.changes(350, 900)).toMatchObject({
+      changes: ['b modified 400', 'b modified 450'],
+      gaps: [],
+    });
+  });
+
   it('follows the clock as it is now after it was set back, and calls the jump a gap', async () => {
     const owner = started()
       .confirm(150)
