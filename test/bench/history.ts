@@ -109,7 +109,11 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
     await fleet.waitForState(name, 'Offline');
     let last = 0;
     const until = (bytes: number) => bytes > 0 && last === (last = bytes);
-    return waitFor(() => sizeOf(fleet.hub.dataDir), { what: 'the save', until, intervalMs: 1000 * scale });
+    return waitFor(() => sizeOf(fleet.hub.dataDir), {
+      what: 'the save',
+      until,
+      intervalMs: 3000 * Math.ceil(scale),
+    });
   }
 
   async function comeBack(): Promise<void> {

@@ -36,6 +36,8 @@ export interface Trouble extends Effects {
 export const transitMs = 100;
 /** The docs let a watch lag unnoticed for one round, which is twelve intervals. */
 export const roundMs = 30_000;
+/** A round that had a change confirms nothing at its end, so the next confirmation may be two rounds away. */
+const unconfirmedMs = 2 * roundMs + 1000;
 /** A replica learns of another's closed tunnel within this time. */
 export const gossipMs = 1000;
 /** After a fault the hub is given this long to be in sync again. A failed watch may sit out a backoff of a minute. */
@@ -83,7 +85,7 @@ export class Ledger {
     return this.troubles.every(({ forgetsMs = 0, skewMs = 0, ...trouble }) => {
       const marginMs = Math.abs(skewMs);
       return (
-        toMs < trouble.fromMs - forgetsMs - roundMs - marginMs - 1000 ||
+        toMs < trouble.fromMs - forgetsMs - unconfirmedMs - marginMs ||
         fromMs > trouble.toMs + recoveryMs + marginMs
       );
     });
