@@ -30,6 +30,8 @@ export const maxPageBytes = 32 << 20;
 const backoff: Backoff = { initialMs: 250, maxMs: 60_000 };
 /** The wait before asking again for a list that was refused, is not served, or did not fit. */
 const giveUpMs = 5 * 60_000;
+/** An API server that is starting refuses everybody until it has read its roles. A refusal is final after this long. */
+const refusalMs = 30_000;
 /** The wait before listing a CRD whose version or columns have changed. */
 const rediscoverMs = 1000;
 /** What is read after a pause of the hub may have waited all that time. A busy hub loses less than this. */
@@ -41,6 +43,7 @@ export const notListed = new FedError('NotRemembered', 'the hub has not listed t
 const noTunnel = new FedError('TunnelDown', 'its tunnel had closed');
 const paused = new FedError('Unobserved', 'the hub was paused');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
+const refused = new FedError('APIError', 'its API server refused the hub, as one does while it starts');
 const handedOver = new FedError('Unobserved', 'it was moving to another hub replica');
 
 interface CacheSyncOptions {
@@ -60,12 +63,14 @@ interface CacheSyncOptions {
 
 /**
  * Keeps one cached list up to date, as the store of a reflector, and records all that it sees. The list stays through an
- * outage. It leaves memory if the member no longer serves it, or the hub cannot read or hold it. If the member refuses
- * it, its history goes too.
+ * outage. It leaves memory if the member no longer serves it, or the hub cannot read or hold it. If the member keeps
+ * refusing it, its history goes too.
  */
 export class CacheSync implements Store, Disposable {
   /** Why the list is absent or behind. It is undefined while the list is in sync. */
   fault: FedError | undefined = notListed;
+  /** The member's refusal, until it answers again. Nothing of the list may be served meanwhile. */
+  refusal: FedError | undefined;
   /** When the rows were last confirmed, on the monotonic clock. It outlasts the list's stay in memory. */
   confirmedAt: number | undefined;
   readonly #remembered: Remembered;
@@ -82,6 +87,8 @@ export class CacheSync implements Store, Disposable {
   #restarts = 0;
   /** The failures in a row. Unlike the reflector's count, it starts again at a restart, which has its own wait. */
   #failures = 0;
+  /** When the present run of refusals began, on the monotonic clock. */
+  #refusedAt = Infinity;
 
   constructor(remembered: Remembered, options: CacheSyncOptions, runtime: Runtime) {
     const { entry, name, lists, stored } = options;
@@ -105,7 +112,7 @@ export class CacheSync implements Store, Disposable {
       request: (untilRestart) => this.#prepare(untilRestart),
       resumeFrom: (request) => this.#resume(request),
       admitList: (untilRestart) => this.#takeSlot(untilRestart),
-      restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
+      restartsOn: (error) => hasCode(error, 'NotFound', 'BadRequest') || this.#isFinalRefusal(error),
       delay: (failure, _, untilRestart) => this.#delay(failure, untilRestart),
       clock: runtime.clock,
       signal,
@@ -180,7 +187,7 @@ export class CacheSync implements Store, Disposable {
         stored.noteFollowed(name, list);
         this.#writer.listed(list, Date.now(), managers);
         this.#options.onNews('listed');
-        this.#logOutcome((this.fault = undefined));
+        this.#noteInSync();
       },
       discard: () => lists.unstage(this),
     };
@@ -209,21 +216,22 @@ export class CacheSync implements Store, Disposable {
     list.asOf = instantNow(this.#runtime.clock);
     this.#writer.confirmed(list.asOf.wallMs, resourceVersion);
     this.#put(list, resourceVersion);
-    this.#logOutcome((this.fault = undefined));
+    this.#noteInSync();
   }
 
   lost({ error, isRestart }: Failure): void {
-    const { name, stored, recorder } = this.#options;
-    this.#loseSight(error);
+    const isRefusal = error.code === 'Forbidden';
+    if (isRefusal) this.refusal = error;
+    this.#refusedAt = isRefusal ? Math.min(this.#refusedAt, this.#runtime.clock.now()) : Infinity;
+    this.#loseSight(error, isRefusal ? refused : error);
     this.#failures = isRestart ? 0 : this.#failures + 1;
     // The cluster's own state reports an outage, once for all its resources.
     if (isRestart || this.#isReachable) this.#logOutcome(error);
     if (!isRestart) return;
     this.#restarts++;
     this.#release(error);
-    if (error.code !== 'Forbidden') return stored.drop(name);
-    stored.withdraw(name);
-    recorder.withdraw(name);
+    if (!this.#isFinalRefusal(error)) return this.#options.stored.drop(this.#options.name);
+    this.#withdraw();
     this.#options.onNews('withdrawn');
   }
 
@@ -250,7 +258,24 @@ export class CacheSync implements Store, Disposable {
 
   /** Records that this replica no longer follows the list. */
   noteEnd(): void {
-    if (!this.fault) this.#writer.lost(faultOf(handedOver));
+    // The next owner would not know of the refusal.
+    if (this.refusal) this.#withdraw();
+    else if (!this.fault) this.#writer.lost(faultOf(handedOver));
+  }
+
+  #isFinalRefusal({ code }: FedError): boolean {
+    return code === 'Forbidden' && this.#runtime.clock.now() - this.#refusedAt >= refusalMs;
+  }
+
+  #withdraw(): void {
+    const { name, stored, recorder } = this.#options;
+    stored.withdraw(name);
+    recorder.withdraw(name);
+  }
+
+  #noteInSync(): void {
+    this.#refusedAt = Infinity;
+    this.#logOutcome((this.fault = this.refusal = undefined));
   }
 
   /** A flood of changes would leave a save so few turns of the event loop that the recorder had to drop some. */
@@ -265,10 +290,10 @@ export class CacheSync implements Store, Disposable {
     this.#writer.lost(faultOf(cause));
   }
 
-  #loseSight(error: FedError): void {
+  #loseSight(error: FedError, recorded = error): void {
     if (this.#watched) this.#watched.lag.due = undefined;
     this.fault = error;
-    this.#writer.lost(faultOf(error));
+    this.#writer.lost(faultOf(recorded));
   }
 
   #release(error: FedError): void {

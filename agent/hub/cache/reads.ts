@@ -160,8 +160,8 @@ function findList(cache: ClusterCache, request: ListRequest): [name: string, Rem
   const covering = lists.filter(([, { fieldSelector }]) => covers(fieldSelector, request.fieldSelector));
   const found = covering.find(([name]) => cache.stored.get(name)) ?? covering[0] ?? lists[0];
   if (!found) throw notRemembered(`the hub does not remember ${what}`);
-  const fault = cache.syncOf(found[0])?.fault;
-  if (fault?.code === 'Forbidden') throw notRemembered(`no ${what} are remembered: ${fault.message}`);
+  const refusal = cache.syncOf(found[0])?.refusal;
+  if (refusal) throw notRemembered(`no ${what} are remembered: ${refusal.message}`);
   return found;
 }
 

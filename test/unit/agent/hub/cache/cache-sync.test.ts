@@ -173,12 +173,23 @@ test('a list that ends in the middle of a page is not remembered', async () => {
   expect([sync.list, sync.fault?.code]).toEqual([undefined, 'ProtocolError']);
 });
 
+/** Fails the watch, and each new one until the sync gives the list up. */
+async function failForGood({ sync, clock, watch }: Awaited<ReturnType<typeof startSync>>, error: FedError) {
+  for (;;) {
+    if (watch.listenerCount('error') > 0) watch.emit('error', error);
+    await clock.advance(0);
+    if (!sync.list) return;
+    await clock.advance(1000);
+  }
+}
+
 test.for([
   ['Forbidden', 300_000],
   ['NotFound', 1000],
 ] as const)('after %s the list is dropped, and listed again in %i ms', async ([code, ms]) => {
-  const { sync, clock, watch } = await startSync();
-  watch.emit('error', new FedError(code, 'no'));
+  const started = await startSync();
+  const { sync, clock } = started;
+  await failForGood(started, new FedError(code, 'no'));
   await clock.advance(ms - 1);
   expect([sync.list, sync.fault?.code]).toEqual([undefined, code]);
   await clock.advance(1);
@@ -201,9 +212,10 @@ test('the list stays through an outage, and its watch resumes when the cluster i
 });
 
 test('refusals in the past do not lengthen the wait after a failure that may pass', async () => {
-  const { sync, clock, watch } = await startSync();
+  const started = await startSync();
+  const { sync, clock, watch } = started;
   for (let refusals = 0; refusals < 8; refusals++) {
-    watch.emit('error', new FedError('Forbidden', 'no'));
+    await failForGood(started, new FedError('Forbidden', 'no'));
     await clock.advance(300_000);
   }
   watch.emit('error', new FedError('APIError', 'no'));

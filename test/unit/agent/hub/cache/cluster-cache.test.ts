@@ -265,8 +265,11 @@ describe('stored rows and their history', () => {
 
   test.for([
     [
-      'the member refuses them',
-      ({ member }: Started) => member.change({ fault: new FedError('Forbidden', 'no') }),
+      'the member keeps refusing them',
+      ({ member, clock }: Started) => {
+        member.change({ fault: new FedError('Forbidden', 'no') });
+        return clock.advance(70_000);
+      },
     ],
     ['--remember no longer names them', ({ hub }: Started) => hub.init({ remember: 'none' })],
     [
@@ -281,7 +284,7 @@ describe('stored rows and their history', () => {
     const started = await start();
     const seenAt = Date.now() - 4500;
     expect((await started.hub.at(seenAt)).state).toBe('stale');
-    withdraw(started);
+    await withdraw(started);
     await started.clock.advance(10);
     expect((await started.hub.at(seenAt)).state).toBe('missing');
     const hub = await started.restart();
@@ -289,6 +292,20 @@ describe('stored rows and their history', () => {
       { state: 'missing' },
       { state: 'missing' },
     ]);
+  });
+
+  test.for([
+    ['outlast the refusals of an API server that is starting', 3000, 'stale'],
+    ['do not come back after a refusal that lasted', 120_000, 'missing'],
+  ] as const)('%s', async ([, refusedMs, state]) => {
+    const { member, clock, hub } = await start();
+    const seenAt = Date.now() - 4500;
+    member.change({ fault: new FedError('Forbidden', 'no') });
+    await clock.advance(refusedMs);
+    expect((await hub.at(seenAt)).state).toBe('missing');
+    member.change({ fault: undefined });
+    await clock.advance(refusedMs * 3);
+    expect([await hub.cached(), await hub.at(seenAt)]).toMatchObject([{ reason: 'Cached' }, { state }]);
   });
 
   test('are gone if --remember has changed while no hub ran', async () => {
