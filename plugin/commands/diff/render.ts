@@ -186,10 +186,11 @@ function linesOf(entries: Entry[]): Line[] {
       .replace(/\n$/, '')
       .split('\n')
       .map((line, index) => [(index === 0 ? base.holders : '').padEnd(width) + line]);
-  return [
-    ...(others.length > 0 ? diffs : whole()),
-    ...entries.filter(({ shown }) => !('value' in shown)).map(inline),
-  ];
+  return entries.flatMap((entry) => {
+    if (!('value' in entry.shown)) return [inline(entry)];
+    if (entry !== entries.find(({ shown }) => 'value' in shown)) return [];
+    return others.length > 0 ? diffs : whole();
+  });
 }
 
 function isLong(values: unknown[]): boolean {

@@ -98,6 +98,16 @@ test('the same change in many clusters is shown once', async () => {
   });
 });
 
+test('the earlier value comes first, also before a text of several lines', async () => {
+  const note = (data: object) =>
+    fresh('a', [
+      { rows: [{ object: { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a' }, data } }] },
+    ]);
+  const evolution = evolve([past(await note({}))], [await note({ text: 'x\ny' })]);
+  const printed = await text(Readable.from(renderEvolution(evolution, new ClusterColumns({}))));
+  expect(printed).toMatch(/Z +<unset>\n +now +x\n +y\n$/);
+});
+
 test.each<[string, Answer, number]>([
   ['they were the same', answerOf(past(a1), past(b1)), 0],
   ['they differed', answerOf(past(a1), past(b2)), 4],
