@@ -1,8 +1,13 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { abortable, type Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import type { Gap } from '../../../shared/member/changes.ts';
+import type { ApiResource, ListRequest } from '../../../shared/member/member.ts';
+import { versionLookup } from '../../../shared/member/reader.ts';
+import { faultOf } from '../../../shared/tunnel/messages.ts';
 import type { ClusterEntry } from '../clusters/index.ts';
 import type { Store } from '../store/index.ts';
 import type { CacheSync } from './cache-sync.ts';
@@ -43,6 +48,8 @@ export class ClusterCache {
   #handedOver: Promise<unknown> | undefined;
   /** Since when this replica has known the cluster to be down, on the monotonic clock. */
   #downSince = Infinity;
+  /** The last request for a sign of life, which all kinds of a query share. */
+  #ping: { sentAtMs: number; failure: Promise<FedError | undefined> } | undefined;
 
   constructor(entry: ClusterEntry, context: CacheContext) {
     const { id, health } = entry;
@@ -80,6 +87,39 @@ export class ClusterCache {
 
   syncOf(name: string): CacheSync | undefined {
     return this.#recording?.syncOf(name);
+  }
+
+  /**
+   * A watch whose tunnel swallows its bytes looks like a quiet one for some seconds. So the time since a list was last
+   * confirmed is a gap, unless the member answers a request that was sent after `toMs`.
+   */
+  async unconfirmed(name: string, toMs: number, timeoutMs: number): Promise<Gap | undefined> {
+    const sync = this.syncOf(name);
+    const list = sync?.fault ? undefined : sync?.list;
+    if (!list || list.asOf.wallMs >= toMs) return undefined;
+    const nowMs = Date.now();
+    // A request that seems to lie in the future is from before the clock was set back.
+    if (!this.#ping || this.#ping.sentAtMs < toMs || this.#ping.sentAtMs > nowMs)
+      this.#ping = { sentAtMs: nowMs, failure: this.#lookUp(list.resource, timeoutMs) };
+    const failure = await this.#ping.failure;
+    const fromMs = list.asOf.wallMs;
+    if (!failure || fromMs >= toMs) return undefined;
+    const message = `its watch is silent, and it cannot be reached: ${failure.message}`;
+    return { fromMs, toMs, ...faultOf(new FedError('Unobserved', message)) };
+  }
+
+  async #lookUp(resource: ApiResource, queryTimeoutMs: number): Promise<FedError | undefined> {
+    const { member, health, life } = this.entry;
+    // The query must be left the time to read the history.
+    const timeoutMs = Math.ceil(Math.min(health.timers.probeTimeoutMs, queryTimeoutMs / 2));
+    const lookup: ListRequest = { resource, timeoutMs, detail: 'identity', ...versionLookup() };
+    using scope = new Scope(life.signal).setDeadline(this.context.clock, timeoutMs, () => 'no answer');
+    try {
+      for await (const _ of member.list(lookup, scope.signal));
+      return undefined;
+    } catch (error) {
+      return FedError.from(error);
+    }
   }
 
   /** Follows and records the cluster until the signal aborts. */

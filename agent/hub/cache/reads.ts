@@ -16,7 +16,7 @@ import { filterPage } from '../../../shared/member/filter.ts';
 import type { CachedListEvent, ChangesRequest, ListRequest } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
-import { type Fault, faultOf } from '../../../shared/tunnel/messages.ts';
+import { errorOf, type Fault, faultOf } from '../../../shared/tunnel/messages.ts';
 import { awaitLoad, type Load, resize, startLoad } from './budgeted-load.ts';
 import { type CacheSync, notListed } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';
@@ -83,6 +83,7 @@ export async function* listPast(
   const [name] = findList(cache, request);
   if (!(atMs <= Date.now() + skewMs)) throw notRemembered("that moment has not come yet on the hub's clock");
   if (atMs < Date.now() - store.limits.historyMs) throw notRemembered(beyondHistory(store.limits.historyMs));
+  const silence = await cache.unconfirmed(name, atMs, timeoutMs);
   using hold = processBudget.hold(sourceAccount(request.account), signal);
   const load = startLoad(hold, timeoutMs, async (reserve) => {
     await cache.awaitFiles();
@@ -95,9 +96,10 @@ export async function* listPast(
   // Nothing is recorded of a cluster that has been down ever since this replica took it.
   const { outage, status } = cache.entry.health;
   const isExplained = past.fault?.code === 'Unobserved' && outage && atMs >= Date.parse(status.since ?? '');
-  const fault = isExplained ? faultOf(outage) : past.fault;
+  const fault = isExplained ? faultOf(outage) : (past.fault ?? (silence && faultOf(errorOf(silence))));
+  const asOf = past.fault ? list.asOf.wallMs : (silence?.fromMs ?? atMs);
   yield* resize(hold, hold.bytes + list.costOf(request), { clock, timeoutMs, signal });
-  yield* send(list, request, { asOf: fault ? list.asOf.wallMs : atMs }, atMs, fault);
+  yield* send(list, request, { asOf }, atMs, fault);
 }
 
 export async function* listChanges(
@@ -110,6 +112,7 @@ export async function* listChanges(
   const [name, { fieldSelector }] = findList(cache, request);
   await cache.awaitFiles();
   if (!cache.entry.health.isOwned && !(await hasFiles(cache, signal))) throw whyAbsent(cache, name, request);
+  const silence = await cache.unconfirmed(name, period.toMs, request.timeoutMs);
   using hold = processBudget.hold(sourceAccount(request.account), signal);
   const fromMs = Math.max(period.fromMs, Date.now() - historyMs);
   const tooOld: Gap[] =
@@ -128,7 +131,13 @@ export async function* listChanges(
     if (!hold.tryGrow(hold.bytes + bytes)) throw throttled();
   };
   const read = fromMs <= period.toMs ? cache.log.changes(name, kept, { reserve, signal }) : undefined;
-  const seen = (): PeriodSeen => ({ gaps: [...tooOld, ...(read?.gaps ?? [])], fieldSelector });
+  const seen = (): PeriodSeen => {
+    const gaps = [...tooOld, ...(read?.gaps ?? [])];
+    // The record itself may have the break by now, and a better reason for it.
+    if (silence && !gaps.some(({ toMs }) => toMs >= silence.toMs))
+      gaps.push({ ...silence, fromMs: Math.max(silence.fromMs, fromMs) });
+    return { gaps, fieldSelector };
+  };
   try {
     for await (const event of changesEvents(read?.batches ?? [], { filter: request, period: kept, seen })) {
       yield event;

@@ -223,6 +223,17 @@ describe('the past', () => {
     expect(await hub.at(Date.now() - 1000)).toMatchObject({ state: 'stale', reason: 'Offline' });
   });
 
+  test('is not seen while a tunnel swallows the changes, though nothing has failed yet', async () => {
+    const { lab, member, clock, hub } = await start();
+    const frozenAt = Date.now();
+    lab.agent!.freeze();
+    member.set('a', 2);
+    await clock.advance(100);
+    const [past, { gaps }] = await Promise.all([hub.at(Date.now()), hub.changes(frozenAt)]);
+    expect(past).toMatchObject({ reason: 'Unobserved', sizes: { a: 1 } });
+    expect(gaps).toMatchObject([{ fromMs: frozenAt, toMs: frozenAt + 100 }]);
+  });
+
   test('is not seen from when the tunnel closes, though the cluster is not called down yet', async () => {
     const { lab, member, clock, hub } = await start();
     const closedAt = Date.now();
