@@ -50,7 +50,8 @@ export async function recordDepartures(api: ApiClient, changes: ReadonlyMap<stri
       [...times].sort(([, a], [, b]) => (a < b ? -1 : 1)).slice(-maxDepartures),
     );
     try {
-      return void (await configMaps.save({ metadata: { name: hub.departures }, ...stored, data }));
+      await configMaps.save({ metadata: { name: hub.departures }, ...stored, data });
+      return;
     } catch (error) {
       if (!hasCode(error, 'Conflict') || attempt === attempts) throw error;
     }

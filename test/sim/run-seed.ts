@@ -95,7 +95,7 @@ export async function playIn(
     longestRunMs,
     fail,
     hasFailed,
-  }: { longestRunMs: number; fail(message: string): void; hasFailed(): boolean },
+  }: { longestRunMs: number; fail: (message: string) => void; hasFailed: () => boolean },
 ) {
   let isOver = false;
   const onError = (error: Error) => fail(`${scheduler.current?.host} threw: ${error.stack}`);

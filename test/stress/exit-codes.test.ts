@@ -16,7 +16,7 @@ import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { startMetrics } from '../harness/start-metrics.ts';
 import { startCopy } from '../harness/start-twin.ts';
 import { waitFor } from '../harness/wait-for.ts';
-import { appsPath, markReady, workload } from './support/placements.ts';
+import { appsPath, markReady, workload } from '../e2e/support/placements.ts';
 
 /**
  * `forbidden` and `hidden` are a user with rights in `good` alone, who names both clusters or none. `stale` and `missing`
