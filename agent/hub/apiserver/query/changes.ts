@@ -21,7 +21,7 @@ export function listChanges(call: ProxyCall): AsyncIterable<FleetEvent> {
     (selected, fleet) => new ChangesRead(selected, fleet, asked),
   );
   return explainingHidden(
-    withStates(events, call, asked),
+    withStates(call.audit.readingPast({ ...query, at: asked.fromMs }, events), call, asked),
     rights,
     (event) => event.type === 'end' && event.clusters === 0,
   );
