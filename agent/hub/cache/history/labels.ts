@@ -81,10 +81,16 @@ export function precedenceOf(file: { label: string }): number {
   return kind === 'blocks' || kind === 'rows' || kind === 'summaries' ? 1 : 0;
 }
 
-/** Whether `other` is a segment that holds all that this one does. */
-export function isAbsorbed(segment: Label, other: Label): boolean {
-  const { kind, term, index, stamp } = other;
-  return kind === 'segment' && term === segment.term && index <= segment.index && stamp > segment.stamp;
+/** Leaves out each segment that a later one holds whole. They come and stay oldest first. */
+export function unabsorbed<Segment extends Label>(segments: Segment[]): Segment[] {
+  const absorbedFrom = new Map<string, number>();
+  const kept: Segment[] = [];
+  for (const segment of segments.toReversed()) {
+    if (segment.index >= (absorbedFrom.get(segment.term) ?? Infinity)) continue;
+    absorbedFrom.set(segment.term, segment.index);
+    kept.push(segment);
+  }
+  return kept.reverse();
 }
 
 /** The stamp up to which a list is void. Without a list, it is the stamp up to which all are. */
@@ -102,6 +108,7 @@ export function neededUntil<File extends { label: string }>(files: readonly File
   const labels = parseLabels(files);
   const byKind = (kind: Kind): Label[] => labels.filter((label) => label.kind === kind);
   const [segments, withdrawals, blocks] = [byKind('segment'), byKind('withdrawal'), byKind('blocks')];
+  const standing = new Set(unabsorbed(segments));
   const isVoid = ({ stamp }: Label, list?: string): boolean => stamp <= withdrawnUpTo(withdrawals, list);
 
   // A checkpoint serves a list until the next one. If that is another owner's, its own term may go on beside it.
@@ -137,8 +144,7 @@ export function neededUntil<File extends { label: string }>(files: readonly File
     if (kind === 'summaries') return toMs;
     if (kind === 'rows')
       return latestUse((checkpoint, list) => list === lists[0] && isBase(checkpoint), toMs);
-    if (kind === 'segment')
-      return segments.some((other) => isAbsorbed(label, other)) ? -Infinity : latestUse(isBase, toMs);
+    if (kind === 'segment') return standing.has(label) ? latestUse(isBase, toMs) : -Infinity;
     // The newest blocks may be those of a checkpoint that is still being written.
     const isNewer = (other: Label): boolean => other.stamp > stamp && other.lists.includes(lists[0] ?? '');
     const isNewest = !blocks.some(isNewer) && !uses.some(({ checkpoint }) => isNewer(checkpoint));

@@ -13,7 +13,7 @@ import {
   type Table,
   within,
 } from './format.ts';
-import { isAbsorbed, type Label, type Labelled, parseLabels, withdrawnUpTo } from './labels.ts';
+import { type Label, type Labelled, parseLabels, unabsorbed, withdrawnUpTo } from './labels.ts';
 
 /** A bucket answers this many reads about as fast as one. */
 const readsAtOnce = 8;
@@ -102,10 +102,7 @@ export async function openView(
       ...valid.filter(({ kind, lists }) => kind === 'checkpoint' && lists.includes(list)).map(toSource),
       ...inMemory(own.filter(isSnapshot)),
     ],
-    segments: [
-      ...segments.filter((segment) => !segments.some((other) => isAbsorbed(segment, other))).map(toSource),
-      ...inMemory(own.filter((span) => !isSnapshot(span))),
-    ],
+    segments: [...unabsorbed(segments).map(toSource), ...inMemory(own.filter((span) => !isSnapshot(span)))],
     live: unsaved?.live,
     async load(table, extent) {
       const loaded = await mapConcurrently(within(table, extent?.prefix), async (item) => {
