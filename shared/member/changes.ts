@@ -27,6 +27,8 @@ export interface RecordedChange extends ChangeSummary {
   name: string;
   /** The labels after the change, or the last ones of a deleted object. They serve the filter, and are not sent. */
   labels?: Labels;
+  /** The labels were too large to keep, so every selector matches. */
+  hasUnknownLabels?: true;
 }
 
 export interface ChangeFilter {
@@ -72,7 +74,9 @@ export function changeMatcher(filter: ChangeFilter, period: Period): (change: Re
     (change.sinceMs ?? change.atMs) <= period.toMs &&
     (namespace === undefined || change.namespace === namespace) &&
     (filter.name === undefined || change.name === filter.name) &&
-    (hasLabels(change.labels) || (change.oldLabels !== undefined && hasLabels(change.oldLabels)));
+    (change.hasUnknownLabels ||
+      hasLabels(change.labels) ||
+      (change.oldLabels !== undefined && hasLabels(change.oldLabels)));
 }
 
 /**

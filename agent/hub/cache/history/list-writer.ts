@@ -1,3 +1,4 @@
+import { stringifyJson } from '../../../../shared/base/json.ts';
 import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
@@ -13,8 +14,8 @@ import type { Steps } from './spans.ts';
 
 /** About 1,500 changes of pods. More would be packed no tighter. */
 const maxBatchBytes = 16 << 20;
-/** A waiting change holds its row, its managed fields, and the row before it. */
-const copiesOfRow = 3;
+/** A waiting change holds its row and the row before it, beside its key and its managed fields. */
+const copiesOfRow = 2;
 const changeOverheadBytes = 500;
 
 const setBack: Fault = { code: 'Unobserved', message: "the hub's clock was set back" };
@@ -149,8 +150,10 @@ export class ListWriter {
 
     const { backlog } = this.#host;
     backlog.advance(2 * changes.length);
-    for (const { after } of changes)
-      followed.bytes += changeOverheadBytes + copiesOfRow * (after?.body.length ?? 0);
+    for (const { key, after, managedFields = [] } of changes) {
+      const otherBytes = changeOverheadBytes + key.length + stringifyJson(managedFields).length;
+      followed.bytes += otherBytes + copiesOfRow * (after?.body.length ?? 0);
+    }
     if (followed.bytes > maxBatchBytes) this.cut();
     else backlog.setPending(this, followed.bytes);
   }

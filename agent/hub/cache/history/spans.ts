@@ -2,7 +2,7 @@
 import { crc32 } from 'node:zlib';
 import { parseJson, stringifyJson } from '../../../../shared/base/json.ts';
 import { type ChangeSummary, summarizeChange } from '../../../../shared/kube/change-summary.ts';
-import type { KubeObject } from '../../../../shared/kube/objects.ts';
+import type { KubeObject, ObjectMeta } from '../../../../shared/kube/objects.ts';
 import type { RecordedChange } from '../../../../shared/member/changes.ts';
 import { type Block, packLines, packRows, type StoredRow, unpack, unpackLines } from '../row-store.ts';
 import { bytesOf, isBlock, isSnapshot, type Span, type Table } from './format.ts';
@@ -20,6 +20,8 @@ export const cheapReplayBytes = 256 << 10;
 export const summariesPerBlock = 1000;
 /** One read in sixteen opens rows that it does not need. */
 const filterBitsPerKey = 16;
+/** A thousand summaries are held unpacked at a time, so a member must not choose their size. Real ones are far smaller. */
+const [maxNameLength, maxLabelsLength] = [1024, 8192];
 
 /** Returns nothing if only timestamps changed. Another object under the same name is a deletion and a creation. */
 export function summarize(
@@ -38,8 +40,20 @@ export function summarize(
     // An object that cannot be compared, such as one nested too deeply, must not end the list's history.
     summary = { type: before ? 'modified' : 'created' };
   }
-  const { namespace, name, labels, resourceVersion } = metadata;
-  return summary ? [[resourceVersion, { namespace, name, labels, ...summary }]] : [];
+  return summary ? [withinLimits(metadata, summary)] : [];
+}
+
+function withinLimits(
+  { namespace, name, labels, resourceVersion }: ObjectMeta,
+  summary: ChangeSummary,
+): Summary {
+  const cut = (text: unknown): string | undefined =>
+    typeof text === 'string' ? text.slice(0, maxNameLength) : undefined;
+  const change: Summary[1] = { namespace: cut(namespace), name: cut(name) ?? '', labels, ...summary };
+  if (stringifyJson([labels, summary.oldLabels]).length > maxLabelsLength)
+    Object.assign(change, { labels: undefined, oldLabels: undefined, hasUnknownLabels: true });
+  // It is copied, since an excerpt keeps the whole of its text alive.
+  return parseJson(stringifyJson([cut(resourceVersion), change])) as Summary;
 }
 
 export function objectOf(row: StoredRow | undefined): KubeObject | undefined {
