@@ -29,6 +29,8 @@ export interface CacheContext extends Runtime {
   loop: LoopDelay;
   /** The remembered resources, by the name that their lists have in the store. */
   wanted(): ReadonlyMap<string, Remembered>;
+  /** It is false while they are only the defaults of a hub that has no usable settings. */
+  isChosen(): boolean;
   /** Notified when they, or the size of the cache, have changed. */
   changes: Notifier;
   /** Resolves once the cluster's former owner, if it still runs, has saved it and its files are here. */
@@ -147,6 +149,7 @@ export class ClusterCache {
         saves,
         limiter,
         loop,
+        isChosen: () => context.isChosen(),
         takeOver: () => this.awaitFiles(),
         saveCatalogue: () => context.saveCatalogue(entry),
         onClosed: () => {

@@ -66,12 +66,13 @@ export class LastKnownCache {
   /** By the cluster's ID. */
   readonly #clusters = new Map<string, ClusterCache>();
   #wanted = new Map<string, Remembered>();
+  #isChosen = false;
   #catalogues: StoredCatalogues | undefined;
 
   /** The hub's own flags win over what `init` stored. An invalid flag throws. */
   constructor(flags: HubSettings) {
     this.#flags = flags;
-    this.#configure({});
+    this.#configure({}, Boolean(flags.remember));
   }
 
   /** Gives each cluster a cache, which its owner keeps in sync, and serves the caches to the other replicas. */
@@ -88,6 +89,7 @@ export class LastKnownCache {
       changes: this.changes,
       saves: new Saves(limiter, runtime),
       wanted: () => this.#wanted,
+      isChosen: () => this.#isChosen,
       awaitHandover: (entry, signal) => this.#awaitHandover(peers, entry, signal),
       fetchFiles: (entry, signal) => this.fetchFiles(entry, signal),
       saveCatalogue: (entry) => catalogues.save(entry),
@@ -143,8 +145,9 @@ export class LastKnownCache {
 
   watchSettings(settings: Config, { log, signal }: Runtime): void {
     settings.changes.listen(() => {
+      if (settings.isAbsent) return;
       try {
-        this.#configure(settings.current);
+        this.#configure(settings.current, true);
       } catch (error) {
         log.error(`the stored settings are ignored: ${FedError.from(error).message}`);
       }
@@ -159,11 +162,13 @@ export class LastKnownCache {
     await this.fetchFiles(entry, signal, true);
   }
 
-  #configure({ remember, cacheSize }: HubSettings): void {
+  #configure({ remember, cacheSize }: HubSettings, isChosen: boolean): void {
     const remembered = parseRemember(this.#flags.remember || remember || defaultRemember);
     const maxBytes = parseCacheSize(this.#flags.cacheSize || cacheSize || defaultCacheSize);
-    if (maxBytes === this.lists.maxBytes && JSON.stringify(remembered) === JSON.stringify(this.remembered))
-      return;
+    const isSame =
+      maxBytes === this.lists.maxBytes && JSON.stringify(remembered) === JSON.stringify(this.remembered);
+    if (isSame && isChosen === this.#isChosen) return;
+    this.#isChosen = isChosen;
     this.lists.resize(maxBytes);
     this.remembered = remembered;
     this.#wanted = new Map(remembered.map((entry) => [listName(entry), entry]));

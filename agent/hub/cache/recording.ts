@@ -32,6 +32,8 @@ export interface RecordingParts {
   saves: Saves;
   limiter: RateLimiter;
   loop: LoopDelay;
+  /** Whether the stored lists that are not wanted may be voided. */
+  isChosen(): boolean;
   /** Resolves, soon and without fail, once the former owner has saved and its files are here. */
   takeOver(): Promise<unknown>;
   saveCatalogue(): Promise<void>;
@@ -78,7 +80,7 @@ export class Recording {
     const isFewer = [...this.#wanted.keys()].some((name) => !wanted.has(name));
     this.#wanted = wanted;
     for (const [name, sync] of this.#syncs) if (!wanted.has(name) || !sync.isFollowing) this.#stop(name);
-    recorder.keepOnly([...wanted.keys()]);
+    if (this.#parts.isChosen()) recorder.keepOnly([...wanted.keys()]);
     if (isFewer) saves.now(this);
     for (const [name, remembered] of wanted) {
       if (this.#syncs.has(name)) continue;

@@ -12,17 +12,19 @@ import { builtIn, type ConfigMap } from '../../../shared/kube/objects.ts';
 
 export class Config {
   current: HubSettings = {};
+  /** There is no ConfigMap, as during an uninstall or a restore. */
+  isAbsent = true;
   readonly changes = new Notifier();
 
   async load(api: ApiClient, runtime: Runtime): Promise<void> {
-    const update = ({ metadata }: ConfigMap, data: HubSettings): void => {
+    const update = ({ metadata }: ConfigMap, data?: HubSettings): void => {
       if (metadata.name !== hub.name) return;
-      this.current = data;
+      [this.current, this.isAbsent] = [data ?? {}, !data];
       this.changes.notify();
     };
     const handlers = {
       changed: (configMap: ConfigMap) => update(configMap, configMap.data ?? {}),
-      deleted: (configMap: ConfigMap) => update(configMap, {}),
+      deleted: (configMap: ConfigMap) => update(configMap),
     };
     await startInformer(api.resource(builtIn.configMaps, hub.namespace), handlers, runtime);
   }

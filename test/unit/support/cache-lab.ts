@@ -110,12 +110,12 @@ export class CacheLab extends HubLab {
     vi.setSystemTime(Date.now() + ms);
   }
 
-  /** `settings` are what `init` has stored. */
+  /** `settings` are what `init` has stored, or `isAbsent` for no ConfigMap. */
   async startHub(name = 'hub', settings = {}) {
     const cache = new LastKnownCache({});
-    const config = { current: {}, changes: new Notifier() };
-    const init = (changed: object) => {
-      Object.assign(config.current, changed);
+    const config = { current: {}, isAbsent: true, changes: new Notifier() };
+    const init = ({ isAbsent = false, ...changed }) => {
+      Object.assign(config, { isAbsent, current: isAbsent ? {} : { ...config.current, ...changed } });
       config.changes.notify();
     };
     let store;

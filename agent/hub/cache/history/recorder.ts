@@ -63,6 +63,8 @@ export class Recorder {
       for (const [list, writer] of this.#writers)
         if (label.kind === 'segment' || label.lists.includes(list)) writer.dropped();
     }, this.#life.signal);
+    // The files that the chains continue may never arrive from a former bucket.
+    store.changes.listen(() => this.#writers.forEach((writer) => writer.dropped()), this.#life.signal);
   }
 
   get isEnded(): boolean {
