@@ -8,6 +8,8 @@ import { type HubSettings, parseSize } from './settings.ts';
 
 export const defaultHistory = '24h';
 export const defaultStoreSize = '1Gi';
+/** Less is a forgotten unit, and to meet it the hub would delete the last state of every dark cluster. */
+const minStoreBytes = 2 ** 20;
 /** The value of `--store` that goes back from a bucket. */
 export const directoryStore = 'directory';
 
@@ -39,7 +41,8 @@ export function parseHistory(text: string): number {
 /** In bytes. */
 export function parseStoreSize(text: string): number {
   const bytes = parseSize(text) ?? 0;
-  if (bytes > 0) return bytes;
+  if (bytes >= minStoreBytes) return bytes;
+  if (bytes > 0) refuse(`--store-size: "${text}" is less than the minimum of 1Mi; give a unit, as in 1Gi`);
   refuse(`--store-size: "${text}" is not a size above zero in Ki, Mi or Gi; write it like 1Gi`);
 }
 

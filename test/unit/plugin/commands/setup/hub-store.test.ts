@@ -38,6 +38,7 @@ test.each([
   [{ storeEndpoint: 'http://s3' }, /--store-endpoint is for a bucket/],
   [{ store: 'directory', storeSecret: 'keys' }, /--store-secret is for a bucket/],
   [{ storeSize: '0' }, /above zero/],
+  [{ storeSize: '4' }, /minimum of 1Mi; give a unit/],
   [{ storeSize: '1GB' }, /like 1Gi/],
   [{ history: '24' }, /not a duration/],
 ])('%j is refused, and no password is repeated', (flags, message) => {
