@@ -21,7 +21,7 @@ const forStore: Record<Extract<Reason, `Store${string}`>, string> = {
     "check the bucket, its credentials and the route to it, or that the hub's --data-dir is writable",
   StoreFull: 'free room on the disk or in the bucket, or repeat kubectl fed init with another --store-size',
   StoreNotMirrored: 'check the network between the replicas, and their stores; see kubectl fed hubs',
-  StoreUnknownKey: `restore the Secret ${hub.namespace}/${hub.storeKey} from a backup, or remove those files`,
+  StoreUnknownKey: `if another fleet uses this prefix, give each its own --store; otherwise restore the Secret ${hub.namespace}/${hub.storeKey} from a backup, or remove those files`,
   StoreCorruptFile: 'the hub has deleted the file; if it happens again, check the disk or the bucket',
 };
 
