@@ -34,7 +34,9 @@ type Recalled = Extract<CachedListEvent, { type: 'recalled' }>;
 export async function readLastKnown(source: Source, fault: FedError | undefined): Promise<Done> {
   const { name, cache } = source.member;
   const { query, clock } = source.fleet;
-  if (!cache || !query.maxStaleMs || (fault && !outages.has(reasonOf(fault))))
+  // A cluster that was restored from a backup is `Pending` until its agent is back, though the store knows it.
+  const isRestored = fault?.code === 'Pending' && source.member.knownCatalogue !== undefined;
+  if (!cache || !query.maxStaleMs || (fault && !outages.has(reasonOf(fault)) && !isRestored))
     return doneMissing(name, fault ?? source.member.outage ?? nothingRemembered());
   const lists: (Recalled & Instant)[] = [];
   try {

@@ -149,7 +149,11 @@ export async function* listChanges(
 }
 
 async function hasFiles({ context, entry }: ClusterCache, signal: AbortSignal): Promise<boolean> {
-  return (await context.store.list(entry.id, signal).catch(() => [])).length > 0;
+  try {
+    return (await context.store.list(entry.id, signal)).length > 0;
+  } catch (error) {
+    throw asStoreFault(error, signal);
+  }
 }
 
 /** Finds the remembered list that answers the request, and throws if none may. */

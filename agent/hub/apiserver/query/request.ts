@@ -37,7 +37,9 @@ export function selectMembers(request: ProxyCall): (WatchedMember & SelectedMemb
     const entry = registry.entries.get(name);
     const member = entry ? chargeWindows(request.metered(entry.member), account, clock) : unknownMember(name);
     const { uid = '', creationTimestamp } = entry?.object.metadata ?? {};
-    const joinedAtMs = creationTimestamp ? Date.parse(creationTimestamp) : undefined;
+    // A MemberCluster that was restored from a backup was created long after its cluster joined.
+    const joinedAtMs =
+      creationTimestamp && entry?.firstUid === uid ? Date.parse(creationTimestamp) : undefined;
     return { member, exact, id: uid, joinedAtMs, clock };
   });
 }

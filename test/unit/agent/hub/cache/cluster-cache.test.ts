@@ -33,6 +33,15 @@ describe('after a lone hub is killed', () => {
     expect(await (await restart()).cached()).toMatchObject({ state: 'stale', sizes: { a: 1, b: 1 } });
   });
 
+  test('a cluster with no stored status, as after a restore, has its rows in a live read', async () => {
+    const { restart } = await start();
+    expect(await (await restart()).cached({ cached: false })).toMatchObject({
+      state: 'stale',
+      reason: 'Pending',
+      sizes: { a: 1, b: 1 },
+    });
+  });
+
   test('a change is there if a routine save has followed it', async () => {
     const { member, clock, restart } = await start();
     member.set('a', 2);
@@ -375,6 +384,15 @@ describe('a store that', () => {
       state: 'missing',
       message: expect.stringContaining("the hub's store fails"),
     });
+  });
+
+  test('is absent is named as the cause by every replica that is asked for changes', async () => {
+    const { lab, clock, bucket, hub } = await start();
+    const other = await lab.startHub('other');
+    await clock.advance(5000);
+    bucket.isDown = true;
+    for (const replica of [hub, other])
+      await expect(replica.changes(Date.now() - 60_000)).rejects.toThrow("the hub's store fails");
   });
 
   test('comes back gives the rows of a cluster that is down after all', async () => {
