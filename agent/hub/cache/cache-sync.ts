@@ -89,6 +89,8 @@ export class CacheSync implements Store, Disposable {
   #failures = 0;
   /** When the present run of refusals began, on the monotonic clock. */
   #refusedAt = Infinity;
+  /** The cause of a break in a watch that has not failed. */
+  #break: FedError | undefined;
 
   constructor(remembered: Remembered, options: CacheSyncOptions, runtime: Runtime) {
     const { entry, name, lists, stored } = options;
@@ -275,7 +277,7 @@ export class CacheSync implements Store, Disposable {
 
   #noteInSync(): void {
     this.#refusedAt = Infinity;
-    this.#logOutcome((this.fault = this.refusal = undefined));
+    this.#logOutcome((this.fault = this.refusal = this.#break = undefined));
   }
 
   /** A flood of changes would leave a save so few turns of the event loop that the recorder had to drop some. */
@@ -287,6 +289,7 @@ export class CacheSync implements Store, Disposable {
   #noteBreak(cause: FedError): void {
     if (!this.#watched || this.fault) return;
     this.#watched.lag.due = undefined;
+    this.#break = cause;
     this.#writer.lost(faultOf(cause));
   }
 
@@ -351,7 +354,7 @@ export class CacheSync implements Store, Disposable {
   async #takeSlot(signal: AbortSignal): Promise<Disposable> {
     const { limiter } = this.#options;
     if (this.#watched && !this.fault)
-      this.#loseSight(new FedError('APIError', 'the hub is listing them again'));
+      this.#loseSight(new FedError('APIError', 'the hub is listing them again'), this.#break);
     // The tunnel comes first, or the slot would expire before the list starts.
     await this.#cluster.changes.until(() => this.#isReachable, signal);
     return limiter.acquire(this.#runtime.clock, signal);

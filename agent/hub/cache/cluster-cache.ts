@@ -98,7 +98,8 @@ export class ClusterCache {
   async unconfirmed(name: string, toMs: number, timeoutMs: number): Promise<Gap | undefined> {
     const sync = this.syncOf(name);
     const list = sync?.fault ? undefined : sync?.list;
-    if (!list || list.asOf.wallMs >= toMs) return undefined;
+    // A closed tunnel is in the record already.
+    if (!list || list.asOf.wallMs >= toMs || !this.entry.health.links.hasTunnel) return undefined;
     const nowMs = Date.now();
     // A request that seems to lie in the future is from before the clock was set back.
     if (!this.#ping || this.#ping.sentAtMs < toMs || this.#ping.sentAtMs > nowMs)
