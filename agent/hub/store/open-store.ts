@@ -110,7 +110,8 @@ export function openStore(
 
   function start(): void {
     configure();
-    settings.changes.listen(configure, signal);
+    // The defaults would move the files, and delete what is beyond their limits.
+    settings.changes.listen(() => settings.isAbsent || configure(), signal);
     // It fails only when the hub stops.
     keepKeys(keyring, api, runtime).catch(() => {});
     void store.run();
