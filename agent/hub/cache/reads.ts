@@ -130,7 +130,8 @@ export async function* listChanges(
   const reserve = (bytes: number): void => {
     if (!hold.tryGrow(hold.bytes + bytes)) throw throttled();
   };
-  const read = fromMs <= period.toMs ? cache.log.changes(name, kept, { reserve, signal }) : undefined;
+  const of = qualifiedName(request.resource);
+  const read = fromMs <= period.toMs ? cache.log.changes(name, kept, { of, reserve, signal }) : undefined;
   const seen = (): PeriodSeen => {
     const gaps = [...tooOld, ...(read?.gaps ?? [])];
     // The record itself may have the break by now, and a better reason for it.

@@ -18,7 +18,10 @@ import {
 /** A confirmation is a current event without changes. */
 export type WatchEvent = { fault: Fault } | { ms: number; isCurrent: boolean; changes: AppliedChange[] };
 
-export type Start = Pick<Span, 'list' | 'chain' | 'origin' | 'toMs' | 'heardToMs' | 'breaks' | 'version'>;
+export type Start = Pick<
+  Span,
+  'list' | 'of' | 'chain' | 'origin' | 'toMs' | 'heardToMs' | 'breaks' | 'version'
+>;
 
 /** A list as it is at one moment. */
 export type ListState = Pick<Snapshot, 'resource' | 'fieldSelector' | 'columns'> & { rows: Block[] };
@@ -98,10 +101,11 @@ export class Chain {
 
 /** The end of a span, as a span of no length. */
 function tipOf(span: Start & Pick<Span, 'serial' | 'last' | 'skipped'>, origin?: Span['origin']): Span {
-  const { list, chain, serial, last, toMs, heardToMs, version, skipped } = span;
+  const { list, of, chain, serial, last, toMs, heardToMs, version, skipped } = span;
   const open = openBreakOf(span);
   return {
     list,
+    of,
     chain,
     born: 0,
     serial,

@@ -40,6 +40,8 @@ export interface Break {
  */
 export interface Span {
   list: string;
+  /** The qualified name of what was listed. A name in `--remember` may come to mean another resource. */
+  of?: string;
   chain: string;
   /** The stamp of the chain's first file. */
   born: number;

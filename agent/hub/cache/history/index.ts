@@ -17,6 +17,7 @@ import type { ListRequest } from '../../../../shared/member/member.ts';
 import type { Store } from '../../store/index.ts';
 import { extentOf } from '../cached-list.ts';
 import { ClusterFiles } from './cluster-files.ts';
+import type { Span } from './format.ts';
 import { listIdOf } from './labels.ts';
 import { Recorder } from './recorder.ts';
 import { findAt, findLatest, type LatestList, type PastList, wholeList } from './replay.ts';
@@ -57,23 +58,32 @@ export class ClusterLog {
     return findAt(await this.#open(list, options, false), ms, extent, this.#runtime.clock);
   }
 
-  /** The changes that may have happened in the period, in order. `gaps` is filled when `batches` ends. */
+  /**
+   * The changes that may have happened in the period, in order. `gaps` is filled when `batches` ends.
+   * With `of`, the time in which the list held another resource is a gap.
+   */
   changes(
     list: string,
     period: Period,
-    options: ReadOptions = {},
+    { of, ...options }: ReadOptions & Pick<Span, 'of'> = {},
   ): { batches: AsyncIterable<RecordedChange[]>; gaps: Gap[] } {
     const gaps: Gap[] = [];
-    const open = (): Promise<View> => this.#open(list, options, true);
+    const open = (): Promise<View> =>
+      this.#open(list, options, true, (span) => !of || (span.of ?? of) === of);
     async function* read(): AsyncGenerator<RecordedChange[]> {
       yield* readTimeline(await open(), period, gaps);
     }
     return { batches: read(), gaps };
   }
 
-  async #open(list: string, options: ReadOptions, withComparisons: boolean): Promise<View> {
+  async #open(
+    list: string,
+    options: ReadOptions,
+    withComparisons: boolean,
+    isWanted?: (span: Span) => boolean,
+  ): Promise<View> {
     const id = listIdOf(list);
     if (this.#recorder?.isEnded) this.#recorder = undefined;
-    return openView(this.#files, id, await this.#recorder?.flush(id, withComparisons), options);
+    return openView(this.#files, id, await this.#recorder?.flush(id, withComparisons), options, isWanted);
   }
 }

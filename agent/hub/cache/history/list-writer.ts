@@ -1,5 +1,6 @@
 import { stringifyJson } from '../../../../shared/base/json.ts';
 import type { ApiResource } from '../../../../shared/member/member.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Fault } from '../../../../shared/tunnel/messages.ts';
 import type { AppliedChange, CachedList } from '../cached-list.ts';
 import type { RecentManagers } from '../recent-managers.ts';
@@ -243,7 +244,12 @@ export class ListWriter {
   }
 
   #follow(list: CachedList, start: Omit<Start, 'list' | 'chain'>): Followed {
-    const chain = new Chain({ ...start, list: this.#id, chain: this.#host.nextChain() });
+    const chain = new Chain({
+      ...start,
+      list: this.#id,
+      of: qualifiedName(list.resource),
+      chain: this.#host.nextChain(),
+    });
     const { version, heardToMs } = start;
     this.#fault = undefined;
     return (this.#followed = {
