@@ -7,7 +7,12 @@ import {
   longestSessionMs,
   shortestSessionMs,
 } from '../../shared/api/settings.ts';
-import { defaultHistory, defaultStoreSize, directoryStore } from '../../shared/api/store-settings.ts';
+import {
+  defaultHistory,
+  defaultStoreSize,
+  directoryStore,
+  minStoreBytes,
+} from '../../shared/api/store-settings.ts';
 import {
   address,
   checkDuration,
@@ -57,15 +62,21 @@ function useHostNetwork(deployment: Template, namespace: Template): void {
   choose(namespace, ['metadata', 'labels', 'pod-security.kubernetes.io/enforce'], 'privileged');
 }
 
-/** Does what `init --store-size` does. Helm has no parser of quantities, so this looks the unit up. */
-function sizeStore(deployment: Template): void {
-  const given = `(.Values.storeSize | default "${defaultStoreSize}")`;
+const storeSize = `(.Values.storeSize | default "${defaultStoreSize}")`;
+
+/** Helm has no parser of quantities, so this looks the unit up. */
+function bytesOf(quantity: string): string {
   const units = ['k', 'm', 'g'].map(
     (unit, at) => `"${unit}" ${1000 ** (at + 1)} "${unit}i" ${1024 ** (at + 1)}`,
   );
-  const unit = `(get (dict ${units.join(' ')}) (regexFind "[a-z]+" (lower ${given})) | default 1)`;
-  const twiceInGi = `divf (mulf 2 (regexFind "[0-9.]+" ${given}) ${unit}) ${2 ** 30}`;
-  deployment.set([...deployment.named([...containerPath, 'env'], 'FED_STORE_SIZE'), 'value'], given);
+  const unit = `(get (dict ${units.join(' ')}) (regexFind "[a-z]+" (lower ${quantity})) | default 1)`;
+  return `(mulf (regexFind "[0-9.]+" ${quantity}) ${unit})`;
+}
+
+/** Does what `init --store-size` does. */
+function sizeStore(deployment: Template): void {
+  const twiceInGi = `divf ${bytesOf(storeSize)} ${2 ** 29}`;
+  deployment.set([...deployment.named([...containerPath, 'env'], 'FED_STORE_SIZE'), 'value'], storeSize);
   deployment.set(
     [...deployment.named([...podPath, 'volumes'], 'data'), 'emptyDir', 'sizeLimit'],
     `printf "%dGi" (${twiceInGi} | ceil | add1)`,
@@ -165,6 +176,7 @@ export function hubChart(): Record<string, string> {
         `and (not ${hasBucket}) (or .Values.storeEndpoint .Values.storeRegion .Values.storeSecret)`,
         'storeEndpoint, storeRegion and storeSecret are for a bucket; set store to s3://BUCKET/PREFIX',
       ),
+      refuseIf(`lt ${bytesOf(storeSize)} ${minStoreBytes}.0`, 'storeSize must be at least 1Mi'),
       checkDuration('maxSession', shortestSessionMs, longestSessionMs),
     ],
     settings: [

@@ -9,7 +9,7 @@ import { type HubSettings, parseSize } from './settings.ts';
 export const defaultHistory = '24h';
 export const defaultStoreSize = '1Gi';
 /** Less is a forgotten unit, and to meet it the hub would delete the last state of every dark cluster. */
-const minStoreBytes = 2 ** 20;
+export const minStoreBytes = 2 ** 20;
 /** The value of `--store` that goes back from a bucket. */
 export const directoryStore = 'directory';
 

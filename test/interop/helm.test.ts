@@ -195,6 +195,7 @@ describe('rendering', () => {
     ['hub', { remember: 'pods,Secrets' }, 'never keeps Secrets'],
     ['hub', { maxSession: '169h' }, 'maxSession must be from 1s to 168h'],
     ['hub', { storeSize: '0' }, 'storeSize'],
+    ['hub', { storeSize: '4' }, 'storeSize must be at least 1Mi'],
     ['hub', { store: 's3://me:hunter2@logs' }, 'store must be s3://BUCKET/PREFIX'],
     ['hub', { store: 's3://logs/../a' }, 'store must be s3://BUCKET/PREFIX'],
     ['hub', { store: 's3://logs', storeEndpoint: 'https://me:hunter2@s3' }, 'storeEndpoint must be'],

@@ -101,7 +101,7 @@ spec:
       volumes:
         # Any user may write to an emptyDir. A pod over the limit is evicted, so it is twice the store's size and 1Gi.
         - name: data
-          emptyDir: { sizeLimit: {{ printf "%dGi" (divf (mulf 2 (regexFind "[0-9.]+" (.Values.storeSize | default "1Gi")) (get (dict "k" 1000 "ki" 1024 "m" 1000000 "mi" 1048576 "g" 1000000000 "gi" 1073741824) (regexFind "[a-z]+" (lower (.Values.storeSize | default "1Gi"))) | default 1)) 1073741824 | ceil | add1) | toJson }} }
+          emptyDir: { sizeLimit: {{ printf "%dGi" (divf (mulf (regexFind "[0-9.]+" (.Values.storeSize | default "1Gi")) (get (dict "k" 1000 "ki" 1024 "m" 1000000 "mi" 1048576 "g" 1000000000 "gi" 1073741824) (regexFind "[a-z]+" (lower (.Values.storeSize | default "1Gi"))) | default 1)) 536870912 | ceil | add1) | toJson }} }
       {{- if .Values.hostNetwork }}
       hostNetwork: {{ .Values.hostNetwork | toJson }}
       {{- end }}
