@@ -1,5 +1,6 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { reservePort } from '../harness/reserve-port.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
@@ -43,6 +44,7 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   const member = await fleet.addCluster({ name, controllers: false, intercept: true });
   member.interceptor.handler = ({ url, response, forward }) =>
     url.pathname.endsWith('/pods') ? pods.serve(url, response) : forward();
+  const metrics = `127.0.0.1:${await reservePort(fleet.sandbox)}`;
   const routes = [member.relays.tunnel, member.relays.heartbeat];
   const reads = {
     table: { args: ['-A'], marker: ' web-', count },
@@ -148,7 +150,7 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   reportBytes('pod', (await goDark()) / count);
 
   for (const format of ['one namespace', 'table'] as const) {
-    await fleet.hub.restart('SIGKILL');
+    await fleet.hub.restart('SIGKILL', { args: [`--metrics-listen=${metrics}`] });
     const ms = await get(reads[format], [], 3);
     reportTime(`dark rows after a restart, ${format}`, ms, limits.restartMs);
   }
@@ -175,17 +177,25 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
   }
 
   const gauge = createGauge(fleet.sandbox, 'hub', fleet.hub.pid!);
+  /** The present rows are left out. Their size swings with the changes that are not packed yet, within `--cache-size`. */
+  async function sample() {
+    const { liveMB, residentMB } = await gauge.sample(0, false);
+    const [, cacheBytes] = /^fed_hub_cache_bytes (\d+)/m.exec(
+      await (await fetch(`http://${metrics}/metrics`)).text(),
+    )!;
+    return { liveMB: liveMB - Number(cacheBytes) / 1e6, residentMB };
+  }
   // Both samples follow changes and a save, so that only the length of the history differs.
   await change(count + count / 10);
   await goDark();
-  const early = await gauge.sample(0, false);
+  const early = await sample();
   await comeBack();
   await change(2 * count + count / 10);
   reportBytes('change, with later checkpoints', ((await goDark()) - resumedBytes) / pods.allowed);
-  const late = await gauge.sample(0, false);
+  const late = await sample();
   const each = ((late.liveMB - early.liveMB) * 1e6) / count;
   report(
-    "the hub's live memory for each further change",
+    "the hub's live memory beside its rows, for each change",
     `${each.toFixed(0)} B`,
     `from ${early.liveMB.toFixed(0)} to ${late.liveMB.toFixed(0)} MB; limit ${flatBytesPerChange} B`,
     each <= flatBytesPerChange,
