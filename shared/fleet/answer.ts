@@ -74,10 +74,14 @@ export interface Answer {
   hidden: number;
 }
 
+/** Sees each page as it arrives, including those that turn out not to count. */
+export type PageListener = (page: Buffer, resource: ApiResource) => void;
+
 /** Throws unless the stream accounts for every cluster. */
 export async function collectAnswer(
   events: AsyncIterable<FleetEvent>,
   onWaiting: (clusters: string[]) => void = () => {},
+  onPage?: PageListener,
 ): Promise<Answer> {
   const open = new Map<string, { parts: Part[]; assembler: PageAssembler }>();
   const clusters: ClusterAnswer[] = [];
@@ -99,7 +103,9 @@ export async function collectAnswer(
         if (event.type === 'chunk') cluster.assembler.add(event.bytes);
         else if (event.type === 'restart') [part.pages, cluster.assembler] = [[], new PageAssembler()];
         else {
-          part.pages.push(cluster.assembler.take());
+          const page = cluster.assembler.take();
+          part.pages.push(page);
+          onPage?.(page, part.resource);
           part.resourceVersion = event.resourceVersion;
         }
         break;

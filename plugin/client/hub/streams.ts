@@ -4,7 +4,13 @@ import { decodeRecords, recordsMediaType } from '../../../shared/base/byte-strea
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { type Clock, Scope, sleep, systemClock, withIdleTimeout } from '../../../shared/base/runtime.ts';
-import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
+import {
+  type Answer,
+  collectAnswer,
+  type FleetEvent,
+  type PageListener,
+  waitingEveryMs,
+} from '../../../shared/fleet/answer.ts';
 import type { ChangesQuery, FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
@@ -25,7 +31,7 @@ interface FleetRequest {
 
 export async function listFleet(
   plane: ControlPlane,
-  request: FleetRequest,
+  { onPage, ...request }: FleetRequest & { onPage?: PageListener },
   onWaiting?: (clusters: string[]) => void,
   clock: Clock = systemClock,
 ): Promise<Answer> {
@@ -34,7 +40,7 @@ export async function listFleet(
   try {
     const path = request.changes ? '/changes' : '/list';
     const answer = await hub.read(recordsRequest(path, request, scope.signal), (response) =>
-      collectAnswer(recordsOf<FleetEvent>(plane, response), onWaiting),
+      collectAnswer(recordsOf<FleetEvent>(plane, response), onWaiting, onPage),
     );
     // A replica of 0.1.0 ignores `at`, and answers with live rows.
     if (request.query.at !== undefined && answer.clusters.some(({ coverage }) => !coverage.at))

@@ -16,7 +16,7 @@ import type { ChangesFlags } from './command.ts';
 import { hasChanges, outcomeOfChanges } from './outcome.ts';
 import { changesAsJson, tabulateChanges } from './printer.ts';
 import { type SeenCluster, seenClusters } from './seen.ts';
-import { buildTimeline } from './timeline.ts';
+import { buildTimeline, createPageOpener } from './timeline.ts';
 
 const tones = {
   CHANGE: (change: string) => (change === 'unseen' ? 'warning' : toneOfState(change)),
@@ -47,15 +47,16 @@ export async function runChanges(flags: ChangesFlags, operands: string[]): Promi
     );
   const query = withoutPins({ ...typed, targets, namespace, table: false, detail: 'identity' });
   const changes = { ...period, withStatus: flags.showStatus, isEveryKind };
+  const openPage = createPageOpener();
   const answer = await withSpinner((onWaiting) =>
-    listFleet(plane, { query, selection, changes }, onWaiting),
+    listFleet(plane, { query, selection, changes, onPage: openPage }, onWaiting),
   ).catch((error: unknown) => {
     // During an upgrade, this request may reach another replica than the one that told the time.
     throw FedError.from(error).code === 'NotFound' ? keepsNoHistory() : error;
   });
 
   const clusters = seenClusters(answer, isEveryKind);
-  const rows = buildTimeline(answer, clusters);
+  const rows = buildTimeline(answer, clusters, openPage);
   const isQuiet = !hasChanges(rows) && clusters.every(({ statusChanges }) => statusChanges === 0);
   const doubt = isQuiet ? await findMisspelling(plane, { query, selection }, clusters) : undefined;
   const complete = !doubt && clusters.length > 0 && clusters.every(({ state }) => state === 'seen');

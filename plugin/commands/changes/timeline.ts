@@ -40,23 +40,54 @@ export interface TimelineRow extends Period {
 /** What begins and ends within this time in two clusters happened together. */
 const togetherMs = 60_000;
 
-export function buildTimeline(answer: Answer, seen: SeenCluster[]): TimelineRow[] {
+type Intern = (key: string, create: () => Happening) => Happening;
+
+function createIntern(): Intern {
   const known = new Map<string, Happening>();
-  const intern: Intern = (key, create) => {
+  return (key, create) => {
     let what = known.get(key);
     if (!what) known.set(key, (what = create()));
     return what;
   };
+}
+
+type OpenedPage = Pick<ReturnType<typeof openChanges>, 'changes'> & { happenings: Happening[] };
+type PageOpener = (page: Buffer, resource: ApiResource) => OpenedPage;
+
+/** It opens each page once, so a caller can open them while the hub is still sending the rest. */
+export function createPageOpener(): PageOpener {
+  const opened = new WeakMap<Buffer, OpenedPage>();
+  const interns = new Map<string, Intern>();
+  return (page, resource) => {
+    const known = opened.get(page);
+    if (known) return known;
+    const resourceName = qualifiedName(resource);
+    const intern = interns.get(resourceName) ?? createIntern();
+    interns.set(resourceName, intern);
+    const { changes, summaries } = openChanges(page);
+    const happenings = summaries.map((text) =>
+      intern(text, () => ({
+        kind: 'change',
+        resource,
+        resourceName,
+        summary: parseJson(text) as ChangeSummary,
+      })),
+    );
+    opened.set(page, { changes, happenings });
+    return { changes, happenings };
+  };
+}
+
+export function buildTimeline(answer: Answer, seen: SeenCluster[], open = createPageOpener()): TimelineRow[] {
+  const intern = createIntern();
   const occurrences: Occurrence[] = [];
   for (const cluster of seen) for (const each of gapsOf(cluster, intern)) occurrences.push(each);
   for (const cluster of answer.clusters) {
     for (const each of statesOf(cluster, intern)) occurrences.push(each);
-    for (const each of changesOf(cluster, intern)) occurrences.push(each);
+    for (const each of changesOf(cluster, open)) occurrences.push(each);
   }
   return toRows(occurrences.sort((a, b) => a.orderMs - b.orderMs));
 }
-
-type Intern = (key: string, create: () => Happening) => Happening;
 
 function gapsOf({ name: cluster, gaps, resources }: SeenCluster, intern: Intern): Occurrence[] {
   return gaps.map(({ fromMs, toMs, ...why }) => {
@@ -79,7 +110,7 @@ function statesOf({ coverage, gaps }: ClusterAnswer, intern: Intern): Occurrence
   });
 }
 
-function* changesOf({ coverage, gaps, parts }: ClusterAnswer, intern: Intern): Generator<Occurrence> {
+function* changesOf({ coverage, gaps, parts }: ClusterAnswer, open: PageOpener): Generator<Occurrence> {
   const cluster = coverage.name;
   for (const { resource, pages } of parts) {
     const resourceName = qualifiedName(resource);
@@ -87,12 +118,7 @@ function* changesOf({ coverage, gaps, parts }: ClusterAnswer, intern: Intern): G
     if (gaps.history?.find((kind) => kind.resource === resourceName)?.fault) continue;
     let orderMs = 0;
     for (const page of pages) {
-      const { changes, summaries } = openChanges(page);
-      const happenings = summaries.map((text) =>
-        intern(`${resourceName} ${text}`, () => {
-          return { kind: 'change', resource, resourceName, summary: parseJson(text) as ChangeSummary };
-        }),
-      );
+      const { changes, happenings } = open(page, resource);
       for (const [index, atMs, name, namespace, sinceMs] of changes) {
         const what = happenings[index];
         if (!what) throw new FedError('ProtocolError', 'the hub sent a change without its summary');
