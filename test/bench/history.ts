@@ -114,6 +114,7 @@ async function measure(fleet: Fleet, count: number, scale: number): Promise<void
     return waitFor(() => sizeOf(fleet.hub.dataDir), {
       what: 'the save',
       until,
+      timeoutMs: 60_000 * Math.ceil(scale),
       intervalMs: 3000 * Math.ceil(scale),
     });
   }
