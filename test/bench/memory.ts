@@ -14,7 +14,8 @@ export async function benchMemory(): Promise<void> {
   async function residentWith(count: number): Promise<number> {
     fleet.member('big').interceptor.handler = ({ url, response, forward }) =>
       url.pathname.endsWith('/pods') ? serveSyntheticPods(url, response, count) : forward();
-    await fleet.hub.restart();
+    // The simulated pods change without events, so a watch that resumes would never see them.
+    await fleet.hub.restartEmpty();
     const last = ['get', 'pod', syntheticPod(count - 1).metadata.name, '-n', 'shop', '--cached'];
     await waitFor(() => fleet.fed(last), {
       until: ({ code }) => code === 0,

@@ -63,7 +63,7 @@ export async function startReadingFleet() {
     for (const resource of ['namespaces/shop', 'pods/shop/'])
       await copyObjects(fleet.etcd, resource, first, others);
     // The copies share resource versions, as no API server's writes do, so a watch that resumes can miss some.
-    await fleet.hub.restart();
+    await fleet.hub.restartEmpty();
     for (const name of memberNames) await fleet.waitForState(name, 'Ready');
     await waitFor(fed(formats.table, '--cached'), {
       what: 'every pod to be remembered',

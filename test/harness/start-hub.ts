@@ -17,6 +17,8 @@ export type Replica = Daemon & {
   dataDir: string;
   /** Deletes its files, as the end of a pod does. Call it while the replica is stopped. */
   loseData(): void;
+  /** Restarts it without its files, so that it lists every member again instead of resuming. */
+  restartEmpty(signal?: NodeJS.Signals): Promise<void>;
 };
 
 export interface HubOptions {
@@ -80,7 +82,12 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
       ready: () => ready(daemon),
     });
     const loseData = () => rmSync(dataDir, { recursive: true, force: true });
-    const replica = Object.assign(daemon, { name, ...ports, dataDir, loseData });
+    async function restartEmpty(signal?: NodeJS.Signals): Promise<void> {
+      await daemon.stop(signal);
+      loseData();
+      await daemon.start();
+    }
+    const replica = Object.assign(daemon, { name, ...ports, dataDir, loseData, restartEmpty });
     replicas.push(replica);
     await balancers?.api.setTarget(ports.apiPort, true);
     await balancers?.agents.setTarget(ports.agentPort, true);

@@ -235,9 +235,7 @@ const enter: Record<Condition, () => unknown> = {
     await fleet.waitForState('bad', 'TunnelDown');
   },
   async missing() {
-    await fleet.hub.stop('SIGKILL');
-    fleet.hub.loseData();
-    await fleet.hub.start();
+    await fleet.hub.restartEmpty('SIGKILL');
     await waitFor(
       async () => (await fleet.fed(['get', 'pods', '--cached', '--clusters', 'good'])).code === 0,
     );

@@ -374,9 +374,7 @@ test("a dark cluster's data outlasts scaling back to one, a rolling update and a
   await waitFor(counts, { until: ([last, past]) => last === 3 && past === 2 });
 
   const [owner, standby] = rankReplicas(running(), 'us-1');
-  await owner!.stop('SIGKILL');
-  owner!.loseData();
-  await owner!.start();
+  await owner!.restartEmpty('SIGKILL');
   await waitFor(counts, { until: ([last, past]) => last === 3 && past === 2 });
   await mirrored(id, standby!, owner!);
 
